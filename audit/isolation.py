@@ -34,8 +34,8 @@ class _OutOfTime(BaseException):
     """Not an Exception, so that the code on trial cannot swallow it."""
 
 
-def preload() -> None:
-    """Pay once for the imports and the parser, and not in every fork."""
+def import_libraries() -> None:
+    """Pay once for the imports that certify puts off, and not in every fork."""
     import certify
 
     for found in pkgutil.walk_packages(certify.__path__, "certify."):
@@ -43,6 +43,13 @@ def preload() -> None:
             import_module(found.name)
     for library in ("scipy.optimize", "scipy.integrate", "clarabel", "scs", "cvxpy"):
         import_module(library)
+
+
+def preload() -> None:
+    """Pay once for the parser and the tables too."""
+    import certify
+
+    import_libraries()
     str(certify.check(certify.Problem("x^2 + tanh(x*y) - y^2", ["x"], ["y"]), method="gda", time_limit=1))
     gc.freeze()
 
@@ -58,7 +65,11 @@ def stop_the_clock() -> None:
 
 
 def isolated(
-    function: Callable[[Any], Any], items: Iterable[Any], seconds: float, jobs: int = 1, memory: int | None = MEMORY
+    function: Callable[[Any], Any],
+    items: Iterable[Any],
+    seconds: float | Callable[[Any], float],
+    jobs: int = 1,
+    memory: int | None = MEMORY,
 ) -> Iterator[tuple[Any, Any]]:
     """Each item with function(item), or with a Failure. `seconds` is processor time for one item."""
     context, running = multiprocessing.get_context("fork"), {}
@@ -78,7 +89,8 @@ def isolated(
 
     for item in items:
         reader, writer = context.Pipe(duplex=False)
-        process = context.Process(target=_serve, args=(function, item, writer, seconds, memory))
+        limit = seconds(item) if callable(seconds) else seconds
+        process = context.Process(target=_serve, args=(function, item, writer, limit, memory))
         process.start()
         writer.close()
         running[reader] = item, process

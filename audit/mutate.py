@@ -3,54 +3,41 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import hashlib
-import json
+import re
 import sys
 import time
 import tomllib
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-from isolation import Failure, isolated, use_processor_time
+from isolation import Failure, import_libraries, isolated, use_processor_time
 from mutants import Switches, mutants_of
+from mutation_log import Log
 from size import ROOT, trusted_files
 
 import pytest  # isort: skip
 from _pytest.runner import runtestprotocol  # isort: skip
 
-EQUIVALENT = Path(__file__).with_name("equivalent.toml")
+EQUIVALENT = Path(__file__).with_name("equivalent")
 SESSION_SECONDS = 10**6
-HANG_SECONDS = 20  # beyond five times the tests' usual time, after which a mutant counts as killed
+HANG_SECONDS, HANG_RATIO = (
+    3,
+    5,
+)  # A mutant hangs if its tests take this much more than that many times their usual time.
 _SEARCHES = ("certify.provers", "certify.search")
 
 
-class Log:
-    """What is known so far, kept in a file if there is one, so that a run can be resumed or given more tests."""
-
-    def __init__(self, path: Path | None) -> None:
-        self.path, self.tests, self.killers, self.missed = path, {}, {}, defaultdict[str, set[str]](set)
-        for line in path.read_text().splitlines() if path and path.exists() else ():
-            self._learn(json.loads(line))
-
-    def _learn(self, entry: dict[str, Any]) -> None:
-        if "test" in entry:
-            self.tests[entry["test"]] = entry
-        elif entry["killer"]:
-            self.killers[entry["mutant"]] = entry["killer"]
-        else:
-            self.missed[entry["mutant"]].update(entry["tried"])
-
-    def add(self, **entry: Any) -> None:
-        self._learn(entry)
-        if self.path:
-            with self.path.open("a") as file:
-                print(json.dumps(entry), file=file)
-
-
-def _passes(item: pytest.Item, following: pytest.Item | None) -> bool:
-    return not any(report.failed for report in runtestprotocol(item, log=False, nextitem=following))
+def _run(items: list[pytest.Item]) -> Iterator[tuple[str, bool, float]]:
+    """Each test's name, whether it passes, and its time."""
+    for item, following in zip(items, [*items[1:], None]):
+        started = time.process_time()
+        passes = not any(report.failed for report in runtestprotocol(item, log=False, nextitem=following))
+        yield item.nodeid, passes, time.process_time() - started
 
 
 def _is_searching() -> bool:
@@ -61,116 +48,160 @@ def _is_searching() -> bool:
     return frame is not None
 
 
+@cache
+def _digest(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()[:8]
+
+
 class Session:
     """A pytest plugin. Tests run only in forks of it, so nothing that one has cached can hide a mutant."""
 
-    def __init__(self, switches: Switches, keys: list[str], log: Log, seconds: float, jobs: int) -> None:
-        self.switches, self.keys, self.log, self.seconds, self.jobs = switches, keys, log, seconds, jobs
+    def __init__(self, switches: Switches, keys: list[str], log: Log, options: argparse.Namespace) -> None:
+        self.switches, self.keys, self.log, self.options = switches, keys, log, options
         self.items: dict[str, pytest.Item] = {}
-        self._passes_alone: dict[str, bool] = {}
+        self._seconds_alone: dict[str, float | None] = {}
 
-    def _forked(self, function: Callable[[Any], Any], items: Any, seconds: float) -> Iterator[tuple[Any, Any]]:
-        return isolated(function, items, seconds, self.jobs, 3 * 2**31)
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> pytest.TestReport:
+        """Only the outcome matters, and writing out a traceback would take longer than most tests."""
+        error = call.excinfo
+        outcome = "passed" if error is None else "skipped" if error.errisinstance(pytest.skip.Exception) else "failed"
+        return pytest.TestReport(item.nodeid, item.location, {}, outcome, None, call.when)
 
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
-        self.items, files = {item.nodeid: item for item in session.items}, defaultdict(list)
-        for name, item in self.items.items():
-            if name not in self.log.tests:
-                files[item.path].append(item)
-        for _, entries in self._forked(self._record, files.values(), SESSION_SECONDS):
-            if isinstance(entries, Failure):
-                raise RuntimeError(entries.detail)
-            for entry in entries:
-                self.log.add(**entry)
-        plans = [(key, plan) for key in self.keys if key not in self.log.killers and (plan := self._plan(key))]
-        longest = max((sum(self.log.tests[test]["seconds"] for test in plan) for _, plan in plans), default=0)
-        for (key, plan), killer in self._forked(self._attack, plans, HANG_SECONDS + 5 * longest):
-            if isinstance(killer, Failure):
-                killer = killer.kind
-            elif killer and not self._is_sound(killer):
-                killer = None
-            self.log.add(mutant=key, killer=killer, tried=plan)
+        self.items = {item.nodeid: item for item in session.items}
+        gc.freeze()
+        if self.options.killers:
+            known = Log(self.options.killers).killers
+            self._try((key, [known[key]]) for key in self._alive() if known.get(key) in self.items)
+        if self._alive() and self.options.seconds:
+            self._record_new_tests()
+            for share in (0.15, 0.85):  # The first round shows which tests are good at each function.
+                self._try((key, self._plan(key, share * self.options.seconds)) for key in self._alive())
         return True
 
-    def _record(self, items: list[pytest.Item]) -> list[dict[str, Any]]:
-        """Each test's time, and the mutants that it reaches, with whether it meets them first in a search."""
-        entries, reached = [], {}
+    def _alive(self) -> list[str]:
+        return [key for key in self.keys if key not in self.log.killers]
+
+    def _forked(self, function: Callable[[Any], Any], items: Any, seconds: Any) -> Iterator[tuple[Any, Any]]:
+        return isolated(function, items, seconds, self.options.jobs, 3 * 2**31)
+
+    def _record_new_tests(self) -> None:
+        files, alive = defaultdict(list), self._alive()
+        for name, item in self.items.items():
+            known = self.log.tests.get(name)
+            is_stale = known is None or known.digest != _digest(item.path)
+            if is_stale or (self.options.record and not known.places.keys() >= set(alive)):
+                files[item.path].append(item)
+        self.log.watch(alive)
+        for items, entries in self._forked(self._record, files.values(), SESSION_SECONDS):
+            if isinstance(entries, Failure):
+                raise RuntimeError(entries.detail)
+            for test, passes, seconds, reached in entries:
+                self.log.add_recording(test, _digest(items[0].path), seconds, reached if passes else {})
+                if not passes:
+                    print(f"{test} fails with no mutant.", file=sys.__stderr__)
+
+    def _record(self, items: list[pytest.Item]) -> list[tuple[str, bool, float, dict[str, bool]]]:
+        entries, reached = [], dict[str, bool]()
         self.switches.report = lambda key: key in reached or reached.setdefault(key, _is_searching())
-        for item, following in zip(items, [*items[1:], None]):
-            reached, started = {}, time.process_time()
-            passes = _passes(item, following)
-            seconds = time.process_time() - started
-            entries.append({"test": item.nodeid, "seconds": seconds, "reaches": reached if passes else {}})
+        for outcome in _run(items):
+            entries.append((*outcome, reached))
+            reached = {}
         return entries
 
-    def _plan(self, key: str) -> list[str]:
-        """As many untried tests as fit the allowance: quick ones first, and a case of each before a second of any."""
-        entries = [one for name, one in self.log.tests.items() if name in self.items and key in one["reaches"]]
-        turns, ranked = Counter[str](), []
-        for one in sorted(entries, key=lambda one: one["seconds"]):
-            if one["test"] not in self.log.missed[key]:
-                turns[function := one["test"].split("[")[0]] += 1
-                ranked.append(((one["seconds"] + 0.01) * turns[function] * (1 + 9 * one["reaches"][key]), one))
-        plan, spent = [], 0.0
-        for _, one in sorted(ranked, key=lambda pair: pair[0]):
-            spent += one["seconds"] + 0.005
-            if spent <= self.seconds or not plan:
-                plan.append(one["test"])
+    def _plan(self, key: str, allowance: float) -> list[str]:
+        plan = []
+        for test in self.log.untried(key, self.items):
+            if (seconds := self.log.tests[test].seconds + 0.005) <= allowance:
+                plan.append(test)
+                allowance -= seconds
         return plan
 
-    def _attack(self, task: tuple[str | None, list[str]]) -> str | None:
-        """The first test that fails."""
-        self.switches.active, items = task[0], [self.items[name] for name in task[1]]
-        return next((item.nodeid for item, after in zip(items, [*items[1:], None]) if not _passes(item, after)), None)
+    def _patience(self, plan: tuple[str, list[str]]) -> float:
+        usual = [self.log.tests[test].seconds if test in self.log.tests else self._alone(test) for test in plan[1]]
+        return HANG_SECONDS + HANG_RATIO * sum(seconds or 0 for seconds in usual)
 
-    def _is_sound(self, test: str) -> bool:
-        """A test that also fails in a fork with no mutant has killed nothing."""
-        if test not in self._passes_alone:
+    def _try(self, plans: Iterable[tuple[str, list[str]]]) -> None:
+        for (key, tests), end in self._forked(self._attack, (plan for plan in plans if plan[1]), self._patience):
+            if isinstance(end, Failure):  # The process died, so each test is tried alone to see which did it.
+                if len(tests) > 1:
+                    self._try((key, [test]) for test in tests if key not in self.log.killers)
+                    continue
+                end = [(tests[0], False, float(SESSION_SECONDS))]
+            passed, killer = {test: seconds for test, passes, seconds in end if passes}, None
+            if len(passed) < len(end):
+                (test, _, seconds), alone = end[-1], self._alone(end[-1][0])
+                was_cut = sum(outcome[2] for outcome in end) >= 0.9 * self._patience((key, tests))
+                # A test kills nothing if it also fails with no mutant, or if it was only slower than foreseen.
+                if alone is None or (was_cut and seconds < HANG_RATIO * alone):
+                    passed[test] = alone or seconds
+                else:
+                    killer = test
+            self.log.add_trial(key, killer, passed)
+
+    def _attack(self, plan: tuple[str | None, list[str]]) -> list[tuple[str, bool, float]]:
+        """The outcome of each test, up to the first that fails."""
+        self.switches.active, outcomes = plan[0], []
+        for outcome in _run([self.items[name] for name in plan[1]]):
+            outcomes.append(outcome)
+            if not outcome[1]:
+                break
+        return outcomes
+
+    def _alone(self, test: str) -> float | None:
+        """The test's time in a fork of its own with no mutant, or None if it fails there."""
+        if test not in self._seconds_alone:
             [(_, end)] = self._forked(self._attack, [(None, [test])], SESSION_SECONDS)
-            self._passes_alone[test] = end is None
-        return self._passes_alone[test]
+            self._seconds_alone[test] = None if isinstance(end, Failure) or not end[0][1] else end[0][2]
+        return self._seconds_alone[test]
 
 
-def main() -> int:
+def _options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tests", nargs="*", help="the tests to use (default: all)")
-    parser.add_argument("--sample", type=int, help="take this many mutants at random; 0 only counts them")
-    parser.add_argument("--first", type=int, help="record what reaches the whole sample, but run only so many of it")
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--only", default="", metavar="TEXT", help="only the mutants whose name holds this text")
+    parser.add_argument("--only", default="", metavar="REGEX", help="only the mutants of files whose path matches")
     parser.add_argument("--seconds", type=float, default=4, help="the usual time of the tests that one mutant faces")
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--log", type=Path, help="keep results here; a second run tries survivors on further tests")
+    parser.add_argument("--record", action="store_true", help="find again which tests reach mutants new to the log")
+    parser.add_argument("--killers", type=Path, help="an older log; each mutant first faces its killer from there")
     parser.add_argument("--package", type=Path, help="mutate all of this folder, in place of the trusted part")
-    options = parser.parse_args()
+    return parser.parse_args()
+
+
+def main() -> int:
+    options = _options()
     package = (options.package or ROOT / "certify").resolve()
     parts = [package.rglob("*.py")] if options.package else trusted_files(package).values()
-    mutants = mutants_of(package, [path for part in parts for path in part])
-    keys = [key for key in mutants if options.only in key]
-    if options.sample is not None:  # By a hash of each name, so that an edit elsewhere does not draw a new sample.
-        keys = sorted(keys, key=lambda key: hashlib.sha256(f"{options.seed}/{key}".encode()).digest())[: options.sample]
-    switches, log = Switches(package, [mutants[key] for key in keys]), Log(options.log)
-    groups = tomllib.loads(EQUIVALENT.read_text())["equivalent"]
-    keys, equivalent = keys[: options.first], {key for group in groups for key in group["mutants"]}
-    if keys:
-        switches.install()
+    files = [path for part in parts for path in part if re.search(options.only, path.relative_to(package).as_posix())]
+    mutants, log = mutants_of(package, files), Log(options.log)
+    groups = [group for path in EQUIVALENT.glob("*.toml") for group in tomllib.loads(path.read_text())["equivalent"]]
+    listed, names = {key for group in groups for key in group["mutants"]}, {mutant.file for mutant in mutants.values()}
+    if keys := [key for key in mutants if key not in listed and key not in log.killers]:
+        (switches := Switches(package, [mutants[key] for key in keys])).install()
         use_processor_time()
+        if not options.package:
+            import_libraries()
         tests = options.tests or [str(ROOT / "tests"), "--ignore-glob=*/test_audit.py"]
-        session = Session(switches, [key for key in keys if key not in equivalent], log, options.seconds, options.jobs)
         output, sys.stdout = sys.stdout, sys.stderr
-        if code := pytest.main(["-q", "--tb=no", "-p", "no:cacheprovider", *tests], plugins=[session]):
+        if code := pytest.main(
+            ["-q", "--capture=sys", "-p", "no:cacheprovider", *tests], [Session(switches, keys, log, options)]
+        ):
             sys.exit(f"the tests could not be run: {code!r}")
         sys.stdout = output
-    alive = [key for key in keys if key not in log.killers and key not in equivalent]
+    alive = [key for key in keys if key not in log.killers]
     for key in alive:
-        why = f"unnoticed in {len(log.missed[key])}" if log.missed[key] else "never reached"
+        is_reached = any(test.has(test.reached, key) for test in log.tests.values())
+        why = f"unnoticed in {len(log.missed[key])}" if is_reached else "never reached"
         print(f"{mutants[key].file}:{mutants[key].line} ({why}) {key.split(maxsplit=1)[1]}")
-    same = len(equivalent.intersection(keys))
-    killed = len(keys) - same - len(alive)
-    print(
-        f"- {len(mutants):,} mutants, {len(keys):,} taken: {killed} killed, {same} equivalent, {len(alive)} surviving."
-    )
-    return bool(alive)
+    gone = [key for key in sorted(listed) if key.split()[0] in names and key not in mutants]
+    for key in gone:
+        print(f"listed as equivalent, but no longer a mutant: {key}")
+    same = len(listed.intersection(mutants))
+    killed = len(mutants) - same - len(alive)
+    print(f"- {len(mutants):,} mutants: {killed:,} killed, {same} equivalent, {len(alive)} surviving.")
+    return bool(alive or gone)
 
 
 if __name__ == "__main__":

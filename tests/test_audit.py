@@ -193,6 +193,6 @@ def test_mutation_lists_exactly_the_changes_that_no_test_notices(tmp_path):
         "rule.py:11 (unnoticed in 1) check: remove `b > -1`",
         "rule.py:11 (never reached) check: weaken `b > -1`",
         "rule.py:13 (unnoticed in 1) check: swap `max(a, b)`",
-        "- 17 mutants, 17 taken: 12 killed, 0 equivalent, 5 surviving.",
+        "- 17 mutants: 12 killed, 0 equivalent, 5 surviving.",
     ], done.stderr
     assert (package / "rule.py").read_text() == TOY
