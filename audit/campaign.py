@@ -48,7 +48,7 @@ def figures(totals: dict[str, Counter[str]], seed: int, seconds: float) -> str:
         f"{total['true claims']:,} true claims, {total['witnesses']:,} witnesses, "
         f"{total['certificates']:,} certificates.",
         f"- {total['checks']:,} runs of `check` gave {total['guarantees']:,} guarantees, "
-        f"of which {total['guarantees run']:,} were run from the rim.",
+        f"of which {total['guarantees run']:,} were run from the edge.",
         "- Faults: " + ", ".join(f"{fault} {total[fault]}" for fault in FAULTS) + ".",
         "",
         "| problems | count | brackets left wide | true claims undecided | false claims undecided |",

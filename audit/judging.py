@@ -103,8 +103,8 @@ class Judge:
             return 0.99 * starts + 0.01 * self.question.samples.mean(axis=0) if game.simplices else starts
         directions = self.random.normal(size=(24 * bool(basin["radius"]), game.size))
         lengths = np.sqrt(np.einsum("ki,ij,kj->k", directions, norm, directions))
-        rim = basin["center"] + (1 - 1e-9) * basin["radius"] * directions / lengths[:, None]
-        return rim[np.abs(game.prox(rim) - rim).max(axis=1, initial=0) < 1e-14][:10]
+        edge = basin["center"] + (1 - 1e-9) * basin["radius"] * directions / lengths[:, None]
+        return edge[np.abs(game.prox(edge) - edge).max(axis=1, initial=0) < 1e-14][:10]
 
     def guarantee(self, promise: dict[str, Any], covers: Callable[[Any], Any], is_verdict: bool) -> None:
         game, run, about = self.game, self.run_of(promise), promise["statement"]

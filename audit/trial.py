@@ -10,9 +10,9 @@ from random import Random
 from typing import Any
 
 import numpy as np
+from basin_edges import run_from_edge
 from cases import KINDS
 from reference import SIGNS, Enclosure, Reference
-from rims import run_from_rim
 
 import certify
 
@@ -184,7 +184,7 @@ class Trial:
                 self._judge(result, self._least(quantity, _exact(result.claim.parameter), rounds=4), "check")
         for guarantee in analysis.guarantees:
             with np.errstate(all="ignore"):
-                kept = run_from_rim(self.reference, self.problem, guarantee)
+                kept = run_from_edge(self.reference, self.problem, guarantee)
             self.findings.counts.update({"guarantees": 1, "guarantees run": kept is not None})
             if kept is False:
                 self._fault("broken guarantee", guarantee.statement)

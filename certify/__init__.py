@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from certify.derivation import derive as derive
     from certify.errors import InputError as InputError
     from certify.errors import Rejected as Rejected
+    from certify.errors import Unsupported as Unsupported
     from certify.problem import Problem as Problem
     from certify.problem import load as load
     from certify.pytorch import from_torch as from_torch
@@ -32,7 +33,7 @@ _MODULES = {
     "api": ("bound", "check", "prove"),
     "checker.certificate": ("Certificate",),
     "derivation": ("Derivation", "derive"),
-    "errors": ("InputError", "Rejected"),
+    "errors": ("InputError", "Rejected", "Unsupported"),
     "simulation": ("simulate", "stepper"),
     "problem": ("Problem", "load"),
     "pytorch": ("from_torch",),

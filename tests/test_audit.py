@@ -22,10 +22,10 @@ sys.path.append(str(AUDIT))
 
 import end_to_end  # noqa: E402
 import games  # noqa: E402
+from basin_edges import run_from_edge  # noqa: E402
 from cases import KINDS  # noqa: E402
 from judging import Judge  # noqa: E402
 from questions import Question  # noqa: E402
-from rims import run_from_rim  # noqa: E402
 from trees import FUNCTIONS, call, variable  # noqa: E402
 from trial import Trial  # noqa: E402
 
@@ -146,8 +146,8 @@ def test_the_campaign_notices_a_rate_that_is_too_good():
     trial = Trial(0, PLANTED, 20)
     guarantee = next(g for g in certify.check(trial.problem, method="ppm").guarantees if g.rate)
     boast = replace(guarantee, terms=replace(guarantee.terms, rate=guarantee.terms.rate / 100))
-    assert run_from_rim(trial.reference, trial.problem, guarantee) is True
-    assert run_from_rim(trial.reference, trial.problem, boast) is False
+    assert run_from_edge(trial.reference, trial.problem, guarantee) is True
+    assert run_from_edge(trial.reference, trial.problem, boast) is False
 
 
 TOY = """

@@ -1,9 +1,11 @@
 """Faults that the tools in audit/ found, each at its smallest."""
 
+import base64
 import itertools
 import json
 import math
 import time
+import zlib
 
 import pytest
 import sympy
@@ -12,6 +14,7 @@ from kit import ROOT
 
 import certify
 from certify.checker.checker import Checker
+from certify.checker.grid import CARRIED
 from certify.checker.theorems.affine_failure import Recurrence
 from certify.cli import run
 from certify.methods.method import Method
@@ -44,12 +47,25 @@ def test_a_tangent_that_sympy_rewrites_as_a_cotangent_is_read():
 def test_many_claims_cannot_keep_verify_running(tmp_path, monkeypatch, capsys):
     document = json.loads((ROOT / "tests" / "certificates" / "recurrence.json").read_text())
     (path := tmp_path / "many.json").write_text(json.dumps(document | {"claims": document["claims"][:1] * 9}))
-    monkeypatch.setattr(time, "monotonic", itertools.count(step=100).__next__)  # Each claim takes 100 s.
+    monkeypatch.setattr(time, "monotonic", itertools.count(step=100).__next__)
     assert run(["verify", str(path), "--json"]) == 3
-    reason = "the time ran out before claim 7 of 9: raise --time-limit"
+    reason = "the time ran out before every claim was checked: raise --time-limit"
     assert json.loads(capsys.readouterr().out) == {"verdict": "undecided", "reason": reason}
-    assert run(["verify", str(path), "--time-limit", "1000"]) == 0
+    assert run(["verify", str(path), "--time-limit", "1e9"]) == 0
     assert run(["verify", str(path), "--time-limit", "0"]) == 2
+
+
+def test_one_long_path_cannot_keep_verify_running(monkeypatch):
+    steps, ticks = 20_000, itertools.count()
+    document = json.loads((ROOT / "tests" / "certificates" / "convergence-field.json").read_text())
+    claim = next(claim for claim in document["claims"] if "start_steps" in claim)
+    nodes = base64.b64encode(zlib.compress((CARRIED + steps).to_bytes(4, "little"))).decode()
+    claim |= {"start": claim["start"] | {"nodes": nodes}, "start_steps": 2 * steps}
+    certificate = certify.Certificate.decode(json.dumps(document | {"claims": [claim]}).encode())
+    monkeypatch.setattr(time, "monotonic", ticks.__next__)
+    with pytest.raises(certify.Unsupported, match="time ran out"):
+        certify.verify(certificate, time_limit=500)
+    assert next(ticks) < 600
 
 
 @pytest.mark.parametrize("logits", [(0, 800, 0), (800, 0, 0), (-800, 0, 800)])

@@ -99,28 +99,28 @@ class Certificate:
             return _with_current_region(certificate)
         return certificate
 
-    def recheck(self, before_claim: Callable[[int], None] = lambda number: None) -> tuple[Model, list[Accepted]]:
-        """Raises `Rejected` unless every claim holds. `before_claim` may stop the work, by raising."""
+    def recheck(self, poll: Callable[[], None] = lambda: None) -> tuple[Model, list[Accepted]]:
+        """Raises `Rejected` unless every claim holds. `poll` may stop the work, by raising."""
         if not self.claims:
             raise Rejected("the certificate claims nothing")
-        model = Model(self.problem)
+        model = Model(self.problem, poll=poll)
         try:
-            return self._recheck(model, before_claim)
+            return self._recheck(model)
         except Rejected:
             # Release 0.1.0 wrote every problem out as polynomials, and its proofs may lean on those.
             if not model.objective.is_expanded or data_sums(model.objective):
-                patient = Model(self.problem, _PATIENCE)
+                patient = Model(self.problem, _PATIENCE, poll)
                 with suppress(Rejected):
                     if patient.objective.is_expanded:
-                        return self._recheck(patient, before_claim)
+                        return self._recheck(patient)
             raise
 
-    def _recheck(self, model: Model, before_claim: Callable[[int], None]) -> tuple[Model, list[Accepted]]:
+    def _recheck(self, model: Model) -> tuple[Model, list[Accepted]]:
         checker, accepted = Checker(model, self.lemmas), []
         if not checker.model.contains(self.point):
             raise Rejected("the point that shows the region to be nonempty lies outside it")
         for number, claim in enumerate(self.claims, 1):
-            before_claim(number)
+            model.poll()
             try:
                 accepted.append(checker.accept(claim))
             except Rejected as reason:

@@ -74,6 +74,7 @@ class Checker:
     def learn(self, task: Task, bound: fmpq, proof: AnyProof) -> None:
         """Check one proof, and keep it if it is the best so far."""
         require_standard_arithmetic()
+        self.model.poll()
         with np.errstate(all="ignore"):
             proof.check(task, bound)
         if not _meets(self._proved.get(task), bound, strict=False):

@@ -105,7 +105,7 @@ def _is_thin(center: Floats, radius: Floats) -> bool:
     return bool(radius.max(initial=0.0) <= _THIN * max(np.abs(center).max(initial=0.0), 1e-3))
 
 
-class Flight:
+class CarriedCells:
     """A batch of cells on their way. `rows` says which of the first batch are still in it."""
 
     def __init__(self, steps: EnclosedSteps, lower: Floats, upper: Floats, weights: Floats) -> None:
@@ -120,6 +120,7 @@ class Flight:
             self.bundle, self.rows, self._ahead = self.bundle.take(chosen), self.rows[chosen], iter(())
 
     def advance(self) -> None:
+        self._steps.model.poll()
         bundle = self.bundle
         tube, image = next(self._ahead, (None, None))
         if tube is None or image is None or not (bundle.radius <= tube).all():
@@ -193,14 +194,14 @@ def carried(steps: EnclosedSteps, grid: Grid, weights: Floats) -> Iterator[tuple
     order = np.argsort(counts, kind="stable")[np.count_nonzero(counts < 0) :]
     for part in chunks(len(order), size * steps.method.slots):
         places = order[part]
-        flight = Flight(steps, *grid.frame.ends(cells.take(places)), weights)
+        moving = CarriedCells(steps, *grid.frame.ends(cells.take(places)), weights)
         while True:
-            arrived = counts[places[flight.rows]] == flight.count
-            yield places[flight.rows], flight.bundle, arrived
+            arrived = counts[places[moving.rows]] == moving.count
+            yield places[moving.rows], moving.bundle, arrived
             if arrived.all():
                 break
-            flight.keep(~arrived)
-            flight.advance()
+            moving.keep(~arrived)
+            moving.advance()
 
 
 def steps_to_reach(steps: EnclosedSteps, grid: Grid, absorbs: Callable[[Bundle], Flags], weights: Floats) -> int:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache, cached_property
 from importlib import import_module
 from pkgutil import iter_modules
@@ -33,14 +33,17 @@ def families() -> Mapping[str, Family]:
     return MappingProxyType({family.name: family for family in found})
 
 
+def require_known(name: str, others: Sequence[str] = ()) -> None:
+    if name not in (choices := [*families(), CUSTOM, *others]):
+        raise InputError(f"unknown method {name!r}.{suggestion(str(name), choices)} Choose {', '.join(choices)}.")
+
+
 def family_of(name: str, problem: Problem | None = None) -> Family:
     if name == CUSTOM:
         if problem is None or problem.method is None:
             raise InputError("the method `custom` is the problem's [method] table, and there is none")
         return _custom(problem, problem.method)
-    if name not in families():
-        choices = [*families(), CUSTOM]
-        raise InputError(f"unknown method {name!r}.{suggestion(str(name), choices)} Choose {', '.join(choices)}.")
+    require_known(name)
     return families()[name]
 
 

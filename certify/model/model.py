@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -37,8 +37,10 @@ def _is_worth_cutting(needed: set[int], cut: set[int]) -> bool:
 class Model(Forms):
     """Adds the region, its points, and the tasks that a condition sets on it."""
 
-    def __init__(self, problem: Problem, patience: float = 1) -> None:
+    def __init__(self, problem: Problem, patience: float = 1, poll: Callable[[], None] = lambda: None) -> None:
+        """Long calculations about the model call `poll` between their steps. It may stop them, by raising."""
         super().__init__(problem, patience)
+        self.poll = poll
         try:
             margins = [
                 (test, margin) for test in problem.where for margin in Lowering(problem, self.ring).margins(test)

@@ -22,7 +22,7 @@ from certify.checker.grid import (
     Integers,
     Raster,
 )
-from certify.checker.transport import MAX_STEPS, Bundle, Flight, chunks
+from certify.checker.transport import MAX_STEPS, Bundle, CarriedCells, chunks
 from certify.model.stepping import EnclosedSteps
 from certify.provers.work import is_costly
 from certify.search.context import Context
@@ -41,7 +41,7 @@ _PROBES = 16
 
 
 @dataclass(frozen=True)
-class Goal:
+class Destination:
     holds: Callable[[Bundle], Flags]  # rigorously
     is_near: Callable[[Floats], Flags]  # of states in floats, with a margin
     weights: Floats
@@ -49,7 +49,7 @@ class Goal:
     lull: int = 0  # steps with no arrival, after which the same is assumed of all the region's other runs
 
 
-def carry_box(context: Context, steps: EnclosedSteps, goal: Goal, lower: Vector, upper: Vector) -> Grid | None:
+def carry_box(context: Context, steps: EnclosedSteps, goal: Destination, lower: Vector, upper: Vector) -> Grid | None:
     """A grid all of whose cells are carried, if one is found."""
     cover = _Cover(context, steps, replace(goal, lull=0), lower, upper, 1 if Frame(lower, upper).is_thin else 16)
     grid = cover.grid(0, 0.0, lambda share: None) if cover.served.all() else None
@@ -59,7 +59,7 @@ def carry_box(context: Context, steps: EnclosedSteps, goal: Goal, lower: Vector,
 def cover_region(
     context: Context,
     steps: EnclosedSteps,
-    goal: Goal,
+    goal: Destination,
     box: tuple[Vector, Vector],
     tolerance: float,
     label: str,
@@ -82,7 +82,7 @@ def cover_region(
 
 class _Cover:
     def __init__(
-        self, context: Context, steps: EnclosedSteps, goal: Goal, lower: Vector, upper: Vector, samples: int
+        self, context: Context, steps: EnclosedSteps, goal: Destination, lower: Vector, upper: Vector, samples: int
     ) -> None:
         self.context, self.search, self.steps, self.goal = context, context.search, steps, goal
         self.box, self.frame = (lower, upper), Frame(lower, upper)
@@ -171,27 +171,27 @@ class _Cover:
         return arrivals(self.context, self.steps.method, lower / 2 + upper / 2, is_near, self.horizon)
 
     def _carry(self, cells: Cells, times: Integers, note: Callable[[Integers], None]) -> Integers:
-        """A cell may land in one that arrived earlier in the same flight, so the known set grows ever faster."""
-        flight, counts = Flight(self.steps, *self.frame.ends(cells), self.goal.weights), np.full(len(times), -1)
+        """A cell may land in one that arrived earlier in the same batch, so the known set grows ever faster."""
+        moving, counts = CarriedCells(self.steps, *self.frame.ends(cells), self.goal.weights), np.full(len(times), -1)
         half, limits = np.maximum(self.context.field.half, self.frame.upper - self.frame.lower), 2 * times + 64
-        noted, is_single, radii = 0, len(times) == 1, (flight.bundle.radius[:, : len(half)] / half).max(axis=1)
-        while len(flight.rows) and flight.count <= MAX_STEPS and (flight.count == 0 or not self._is_spent):
+        noted, is_single, radii = 0, len(times) == 1, (moving.bundle.radius[:, : len(half)] / half).max(axis=1)
+        while len(moving.rows) and moving.count <= MAX_STEPS and (moving.count == 0 or not self._is_spent):
             # One long path is only looked at once it is near the end.
-            if not is_single or flight.count % 64 == 0 or flight.count >= times[0] - 16:
-                arrived, lost = self._judged(flight.bundle, half, radii[flight.rows])
-                counts[flight.rows[arrived]] = flight.count
+            if not is_single or moving.count % 64 == 0 or moving.count >= times[0] - 16:
+                arrived, lost = self._judged(moving.bundle, half, radii[moving.rows])
+                counts[moving.rows[arrived]] = moving.count
                 self.reserve += (
-                    enclosure_work(self.steps, int(arrived.sum())) * flight.count * _RECHECK * (arrived.sum() > 64)
+                    enclosure_work(self.steps, int(arrived.sum())) * moving.count * _RECHECK * (arrived.sum() > 64)
                 )
-                flight.keep(~arrived & ~lost & (flight.count < limits[flight.rows]))
-            if np.count_nonzero(counts >= 0) > noted and flight.count % 4 == 0:
+                moving.keep(~arrived & ~lost & (moving.count < limits[moving.rows]))
+            if np.count_nonzero(counts >= 0) > noted and moving.count % 4 == 0:
                 note(counts)
                 noted = int(np.count_nonzero(counts >= 0))
-            if len(flight.rows):
+            if len(moving.rows):
                 self.search.spend(
-                    enclosure_work(self.steps, len(flight.rows)) / (4 if is_single and self.frame.is_thin else 1)
+                    enclosure_work(self.steps, len(moving.rows)) / (4 if is_single and self.frame.is_thin else 1)
                 )
-                flight.advance()
+                moving.advance()
         note(counts)
         return counts
 

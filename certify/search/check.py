@@ -14,11 +14,10 @@ from certify.algebra.rounding import decimal, float_nearest, short_above, short_
 from certify.checker.theorems.bound import Bound
 from certify.errors import InputError, Unsupported
 from certify.methods.family import ETA, STEP, Family, Text
-from certify.methods.method import CUSTOM, check_values, families, family_of
+from certify.methods.method import CUSTOM, check_values, families, family_of, require_known
 from certify.model.model import Model
 from certify.model.starts import projected
 from certify.problem import Problem
-from certify.problem.messages import suggestion
 from certify.problem.starts import read_starts
 from certify.provers.brackets import Bracket, bracket
 from certify.provers.domain import require_defined
@@ -180,8 +179,8 @@ def _with_defaults(context: Context) -> Context:
 
 def request_for(problem: Problem, method: str | None, given: Mapping[str, fmpq], start: Any = None) -> Request:
     """Raises `InputError` unless the settings are in range, and some method has them all."""
-    if method is not None and method not in (choices := [*families(), CUSTOM, *ODES]):
-        raise InputError(f"unknown method {method!r}.{suggestion(str(method), choices)} Choose {', '.join(choices)}.")
+    if method is not None:
+        require_known(method, ODES)
     others = {name: value for name, value in given.items() if name not in ("eta", "step", "lambda")}
     request = Request(method, given.get("eta"), given.get("step"), given.get("lambda"), others=others)
     constants = {name: value for name, value in given.items() if name in CONSTANTS_SETTINGS}

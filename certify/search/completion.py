@@ -29,7 +29,7 @@ from certify.provers.witnesses import floats_of
 from certify.results.costs import steps_per_digit
 from certify.search import decrease
 from certify.search.balls import rational_centre, short_rate
-from certify.search.cells import Goal, carry_box, cover_region
+from certify.search.cells import Destination, carry_box, cover_region
 from certify.search.context import Context
 from certify.search.ppm import prox_of
 from certify.search.solutions import observed_solutions
@@ -118,7 +118,7 @@ class Completion:
         steps = claim.steps_from(self.context.search.checker, grid)
         return steps if steps == grid.leaves[1].max() else steps + steps // 16
 
-    def _transport(self) -> tuple[EnclosedSteps, Goal]:
+    def _transport(self) -> tuple[EnclosedSteps, Destination]:
         if "prox" in self.method.step.oracles and (self.prox is None or self.context.field.subproblem.nonsmooth):
             raise Unsupported("the prox is not proved to have one branch, or has constraints or kinks")
         trap = replace(self._claim, prox=self.prox).goal(self.model)
@@ -130,7 +130,7 @@ class Completion:
 
         rate = float_nearest(self.terms.rate or self.terms.final_rate or 0)
         horizon = min(MAX_STEPS, 1000 + int(_DIGITS * steps_per_digit(rate)))
-        goal = Goal(trap.holds, is_near, weights, horizon, lull=horizon // 5)
+        goal = Destination(trap.holds, is_near, weights, horizon, lull=horizon // 5)
         return steps_of(self.context.search.checker, self.method, self.prox), goal
 
     def accepted(self) -> Accepted | None:

@@ -10,7 +10,7 @@ import numpy as np
 from certify.algebra.functions import Floats
 from certify.checker.theorems.orbit import PeriodicOrbit, Polygon, box_of_polygon, is_crossed
 from certify.checker.theorems.stationary import Point, box_around
-from certify.checker.theorems.stationary_cells import Patch
+from certify.checker.theorems.stationary_cells import SmoothBox
 from certify.errors import Rejected, Unsupported
 from certify.model.region import Region
 from certify.provers.witnesses import floats_of
@@ -47,15 +47,15 @@ def _claim(
     context: Context, middle: Point, outer: Polygon, inner: Polygon | None, points: Sequence[Point]
 ) -> PeriodicOrbit:
     model, center = context.model, middle.center
-    patch = Patch(context.search.checker, box_of_polygon(model, center, outer))
-    within = [point for point in points if Region(box_around(model, point.center, point.radius)).within(patch.region)]
+    smooth = SmoothBox(context.search.checker, box_of_polygon(model, center, outer))
+    within = [point for point in points if Region(box_around(model, point.center, point.radius)).within(smooth.region)]
     if inner is None and not all(_Frame(context, point).repels for point in within):
         raise Unsupported("the polygon may hold a point that does not repel")
     sides = [(outer, True)] if inner is None else [(outer, True), (inner, False)]
     corners = max(len(polygon) for polygon, _ in sides)
     for splits in (max(1, segments // corners) for segments in (128, 1024, 4096)):
-        if all(is_crossed(patch, center, polygon, splits, inward) for polygon, inward in sides):
-            if tree := subdivide(context, patch, within)[0]:
+        if all(is_crossed(smooth, center, polygon, splits, inward) for polygon, inward in sides):
+            if tree := subdivide(context, smooth, within)[0]:
                 return PeriodicOrbit(
                     center, outer, tuple(Point(p.center, p.radius) for p in within), tree, splits, inner
                 )

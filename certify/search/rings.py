@@ -17,11 +17,11 @@ from certify.checker.coverage import box_of_starts
 from certify.checker.grid import CARRIED, OPEN, RASTER_AXES, SPLIT, Cells, Flags, Frame, Grid, Integers, Raster
 from certify.checker.resting import WeakConvexity, steps_of
 from certify.checker.theorems.cycling import Cycling, has_no_solution, lands_in, raster_of, squared_distances
-from certify.checker.transport import Flight, carried
+from certify.checker.transport import CarriedCells, carried
 from certify.errors import Rejected, Unsupported
 from certify.methods.method import Method
 from certify.model.stepping import EnclosedSteps
-from certify.search.cells import Goal, carry_box, cover_region
+from certify.search.cells import Destination, carry_box, cover_region
 from certify.search.context import Context
 from certify.search.contraction import enclosure_work
 from certify.search.solutions import observed_solutions
@@ -51,7 +51,7 @@ def prove(
         def is_near(states: Floats) -> Flags:
             return raster.holds(raster.spans(states, states))
 
-        goal, grids = Goal(lambda bundle: lands_in(raster, bundle), is_near, np.eye(model.size), _HORIZON), []
+        goal, grids = Destination(lambda bundle: lands_in(raster, bundle), is_near, np.eye(model.size), _HORIZON), []
         if start is not None:
             grids.append(carry_box(context, steps, goal, start, start))
         if model.size == 2 and (box := box_of_starts(model)) and "prox" not in method.step.oracles:
@@ -100,15 +100,15 @@ def _ring(context: Context, steps: EnclosedSteps, cycle: Floats, halvings: int) 
 def _returns(context: Context, steps: EnclosedSteps, raster: Raster, cells: Cells) -> Integers:
     """The steps after which each cell is in the set again, or -1."""
     lower, upper = raster.frame.ends(cells)
-    flight, counts = Flight(steps, lower, upper, np.eye(lower.shape[1])), np.full(len(lower), -1)
-    flight.keep(has_no_solution(context.model, lower, upper))
+    moving, counts = CarriedCells(steps, lower, upper, np.eye(lower.shape[1])), np.full(len(lower), -1)
+    moving.keep(has_no_solution(context.model, lower, upper))
     widest = _THICKNESS * (raster.frame.upper - raster.frame.lower) / raster.shape
-    while len(flight.rows) and flight.count < _MOST_STEPS:
-        context.search.spend(enclosure_work(steps, len(flight.rows)))
-        flight.advance()
-        arrived = lands_in(raster, flight.bundle.with_spare())
-        counts[flight.rows[arrived]] = flight.count
-        flight.keep(~arrived & (flight.bundle.radius < widest).all(axis=1))
+    while len(moving.rows) and moving.count < _MOST_STEPS:
+        context.search.spend(enclosure_work(steps, len(moving.rows)))
+        moving.advance()
+        arrived = lands_in(raster, moving.bundle.with_spare())
+        counts[moving.rows[arrived]] = moving.count
+        moving.keep(~arrived & (moving.bundle.radius < widest).all(axis=1))
     return counts
 
 

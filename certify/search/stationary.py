@@ -28,7 +28,7 @@ from certify.checker.theorems.stationary import (
     points_outward,
     require_stationary,
 )
-from certify.checker.theorems.stationary_cells import TAYLOR_AXES, Patch, inverse
+from certify.checker.theorems.stationary_cells import TAYLOR_AXES, SmoothBox, inverse
 from certify.checker.witness import EXACT_SIZE
 from certify.errors import Rejected, Unsupported
 from certify.provers.sampling import snap
@@ -93,8 +93,8 @@ def _prove(context: Context, guess: Floats, allow_degenerate: bool) -> tuple[Poi
     rational = next(_proved(context, ((snap(guess, reach * half, sides), fmpq(0)) for reach in reaches)), None)
     if boxed or not rational:
         return rational or boxed, boxed is not None
-    patch = Patch(context.search.checker, box_around(context.model, rational.center, rational.radius))
-    return rational, bool(context.model.problem.ranges) or newton_bounds(patch, rational.center)[1] < 1
+    smooth = SmoothBox(context.search.checker, box_around(context.model, rational.center, rational.radius))
+    return rational, bool(context.model.problem.ranges) or newton_bounds(smooth, rational.center)[1] < 1
 
 
 def _proved(context: Context, boxes: Iterator[tuple[Vector, fmpq]]) -> Iterator[Point]:
@@ -121,7 +121,7 @@ def _newton_step(context: Context, center: Vector) -> float:
         step = field_newton_bounds(model, center, jacobian_near(model, box))[0]
         if math.isfinite(step):
             return step
-    return newton_bounds(Patch(context.search.checker, box), center)[0]
+    return newton_bounds(SmoothBox(context.search.checker, box), center)[0]
 
 
 def rounded(values: Floats, sizes: Floats, digits: int) -> Vector:
@@ -145,18 +145,18 @@ def _complete_list(context: Context, points: list[Point], unproved: int) -> Stat
     if model.ring.dimension > TAYLOR_AXES and model.objective.depends_on(2):
         raise Rejected(f"the whole region is searched only in up to {TAYLOR_AXES} coordinates")
     core = _core(context, points)
-    patch = Patch(context.search.checker, core_box(model, core))
+    smooth = SmoothBox(context.search.checker, core_box(model, core))
     for _ in range(3):
         if len(points) == MAX_POINTS:
             raise Unsupported(f"the list stops at {MAX_POINTS}; try a smaller region")
-        tree, left = subdivide(context, patch, points, model.region.where)
+        tree, left = subdivide(context, smooth, points, model.region.where)
         if tree is not None:
             return StationaryPoints(tuple(points), True, tree, core)
         known = len(points)
         _extend(context, points, _unlisted(context, left, points))
         if len(points) == known:
             break
-    if not split_axes(patch.whole):
+    if not split_axes(smooth.whole):
         raise Unsupported("give every unbounded variable a range")
     raise Unsupported("try a smaller region, or raise --time-limit")
 
@@ -173,20 +173,20 @@ def _core(context: Context, points: Sequence[Point]) -> Ball | None:
 
 
 def subdivide(
-    context: Context, patch: Patch, points: Sequence[Point], where: Sequence[Poly] = ()
+    context: Context, smooth: SmoothBox, points: Sequence[Point], where: Sequence[Poly] = ()
 ) -> tuple[str | None, Floats]:
     """A tree whose cells are all settled, or else None and the middles of the cells that are left."""
     zeros = [box_around(context.model, point.center, point.radius) for point in points]
-    axes = [axis for axis in split_axes(patch.whole) if len(set(patch.region.box[axis])) > 1]
-    lower, upper = (ends[None] for ends in patch.region.float_box)
+    axes = [axis for axis in split_axes(smooth.whole) if len(set(smooth.region.box[axis])) > 1]
+    lower, upper = (ends[None] for ends in smooth.region.float_box)
     levels: list[bytes] = []
-    budget = context.effort * _CELL_WORK / lower.shape[1] ** 2 / len(patch.tasks)
+    budget = context.effort * _CELL_WORK / lower.shape[1] ** 2 / len(smooth.tasks)
     skipped = 0
     while True:
         settled = np.zeros(len(lower), dtype=bool)
         if not levels or skipped >= 4 or 2 * len(lower) > _ROUND:
-            parts = batches(patch.whole, len(lower))
-            settled = np.concatenate([patch.is_settled(lower[part], upper[part], zeros, where) for part in parts])
+            parts = batches(smooth.whole, len(lower))
+            settled = np.concatenate([smooth.is_settled(lower[part], upper[part], zeros, where) for part in parts])
             budget, skipped = budget - max(len(lower), _ROUND), 0
         skipped += 1
         axis = axes[len(levels) % len(axes)] if axes else 0

@@ -13,12 +13,11 @@ from certify.algebra.functions import Floats
 from certify.algebra.rounding import float_nearest
 from certify.errors import InputError, StepFailed
 from certify.methods.family import STEP, Family, Text
-from certify.methods.method import CUSTOM, Method, check_values, families, family_of, shown_values
+from certify.methods.method import Method, check_values, family_of, require_known, shown_values
 from certify.methods.scheme import step_scheme
 from certify.methods.settings import read_settings
 from certify.model.implicit import Map
 from certify.problem import Problem
-from certify.problem.messages import suggestion
 from certify.problem.rule import STEP_COUNT
 from certify.simulation.dynamics import Dynamics
 from certify.simulation.odes import ODES, advance
@@ -64,8 +63,7 @@ def runnable(name: str, problem: Problem | None) -> Family:
     """A method's family. An ODE has a step, for which it is followed, and no update rule."""
     if name in ODES:
         return Family(name, name, (STEP,), lambda _: Text([]))
-    if name not in (choices := [*families(), CUSTOM, *ODES]):
-        raise InputError(f"unknown method {name!r}.{suggestion(str(name), choices)} Choose {', '.join(choices)}.")
+    require_known(name, ODES)
     return family_of(name, problem)
 
 

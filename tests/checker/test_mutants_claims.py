@@ -40,7 +40,7 @@ from certify.checker.theorems.mirror_prox import MirrorProx, least_gain, split_o
 from certify.checker.theorems.orbit import PeriodicOrbit, is_crossed
 from certify.checker.theorems.ppm import Branch, ProximalPoint
 from certify.checker.theorems.stationary import Point, box_around
-from certify.checker.theorems.stationary_cells import Patch, magnitude
+from certify.checker.theorems.stationary_cells import SmoothBox, magnitude
 from certify.checker.transport import MAX_STEPS, carried, steps_to_reach
 from certify.checker.witness import Witness
 from certify.conditions.curvature import Curvature
@@ -219,7 +219,7 @@ def test_a_negative_entry_has_a_positive_magnitude():
 def test_the_flow_must_cross_a_polygon_on_every_piece(first, crosses):
     checker = checker_of(certify.Problem(field=[first, "y"], min=["x"], max=["y"]))
     diamond = vector(1, 0), vector(0, 1), vector(-1, 0), vector(0, -1)
-    assert is_crossed(Patch(checker, (vector(-2, 2),) * 2), ORIGIN, diamond, 8, inward=True) == crosses
+    assert is_crossed(SmoothBox(checker, (vector(-2, 2),) * 2), ORIGIN, diamond, 8, inward=True) == crosses
 
 
 def test_a_simplex_belongs_to_its_own_player():

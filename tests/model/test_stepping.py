@@ -9,7 +9,7 @@ import certify
 from certify.algebra.enclosure import Enclosure
 from certify.algebra.metric import Metric, spectral_norm
 from certify.checker.grid import Cells, Frame, Raster
-from certify.checker.transport import Flight
+from certify.checker.transport import CarriedCells
 from certify.methods.method import Method
 from certify.methods.settings import read_settings
 from certify.model.model import Model
@@ -48,11 +48,11 @@ def test_a_carried_cell_holds_the_iterates_of_its_points(name, settings, extra, 
     rng, steps = np.random.default_rng(0), steps_for(plane(GAME + extra, **keys), name, settings)
     centers = rng.uniform(0.3, 0.45, (cells, 2)) * [4, 1]
     points = centers + width * np.clip(rng.uniform(-2, 2, (30, cells, 2)), -1, 1)
-    flight = Flight(steps, centers - width, centers + width, np.eye(2 * steps.method.slots))
+    moving = CarriedCells(steps, centers - width, centers + width, np.eye(2 * steps.method.slots))
     run = loops.iterates(FIELD, points, name, prox=prox, **settings)
     for _ in range(25):
-        flight.advance()
-        lower, upper = (ends[:, :2] for ends in flight.bundle.ends())
+        moving.advance()
+        lower, upper = (ends[:, :2] for ends in moving.bundle.ends())
         z = next(run)
         assert ((lower - 1e-15 <= z) & (z <= upper + 1e-15)).all()
     assert (upper - lower).max() < 2000 * width

@@ -12,7 +12,7 @@ from certify.checker.kinds_of_point import as_affine, has_negative_direction, is
 from certify.checker.linearisation import AffineOracles, identity, normalised, power, step_jacobian
 from certify.checker.theorems.stability_spectrum import Outcome, Spectral
 from certify.checker.theorems.stationary import Zero, box_around, jacobian_near, resting_jet
-from certify.checker.theorems.stationary_cells import Patch
+from certify.checker.theorems.stationary_cells import SmoothBox
 from certify.errors import insist
 from certify.model.model import Model
 
@@ -31,10 +31,10 @@ def affine_origin(checker: Checker) -> Zero:
         return Zero(origin, fmpq(0), checker.memo["affine jacobian"])
     # The formulas keep track of parameters that range, and lemmas may show where they are defined.
     insist(not model.kinks and (model.problem.ranges or model.needs), "the objective is not quadratic")
-    tasks = Patch(checker, model.everywhere.box).tasks
+    tasks = SmoothBox(checker, model.everywhere.box).tasks
     is_constant = all(index >= model.size for index in tasks[0].function.depends_on(2))
     insist(len(tasks) == 1 and is_constant, "the objective is not quadratic")
-    return Zero(origin, fmpq(0), resting_jet(Patch(checker, box)).jacobian)
+    return Zero(origin, fmpq(0), resting_jet(SmoothBox(checker, box)).jacobian)
 
 
 def require_observable(form: Affine, step: Affine, size: int) -> None:

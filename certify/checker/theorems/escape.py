@@ -16,7 +16,7 @@ from certify.checker.phrases import steps_text
 from certify.checker.theorems.affine_failure import failure_details, failure_text, require_subject
 from certify.checker.theorems.escape_cone import Cone, exact_states
 from certify.checker.theorems.escape_exterior import Exterior
-from certify.checker.transport import MAX_STEPS, Flight, chunks, is_affordable
+from certify.checker.transport import MAX_STEPS, CarriedCells, chunks, is_affordable
 from certify.errors import insist
 from certify.methods.method import Method
 from certify.model.model import Model
@@ -59,15 +59,15 @@ class Escape(Failure, tag="escape", frozen=True):
     def _arrive(self, model: Model, lower: Floats, upper: Floats, steps: int) -> NDArray[np.bool_]:
         """For each box, True only if every start in it reaches the set."""
         arrived = np.zeros(len(lower), dtype=bool)
-        flight = Flight(EnclosedSteps(model, self.rule), lower, upper, np.eye(model.size * self.rule.slots))
+        moving = CarriedCells(EnclosedSteps(model, self.rule), lower, upper, np.eye(model.size * self.rule.slots))
         while True:
-            states = Enclosure(flight.bundle.center, flight.bundle.radius)
+            states = Enclosure(moving.bundle.center, moving.bundle.radius)
             inside = self.into.holds(states, model.size)
-            arrived[flight.rows[inside]] = True
-            flight.keep(~inside & np.isfinite(states.size).all(axis=1))
-            if not len(flight.rows) or flight.count >= steps:
+            arrived[moving.rows[inside]] = True
+            moving.keep(~inside & np.isfinite(states.size).all(axis=1))
+            if not len(moving.rows) or moving.count >= steps:
                 return arrived
-            flight.advance()
+            moving.advance()
 
     def fails_on(self, model: Model, points: Floats) -> NDArray[np.bool_]:
         """For each row, True only if the method fails from that start too."""

@@ -23,7 +23,7 @@ from certify.checker.checker import Checker
 from certify.checker.claim import Vector
 from certify.checker.domain import is_positive_by_form
 from certify.checker.sizes import require_short
-from certify.checker.theorems.stationary_cells import Patch
+from certify.checker.theorems.stationary_cells import SmoothBox
 from certify.errors import Rejected, insist
 from certify.methods.method import Method
 from certify.model.jets import rational
@@ -46,7 +46,7 @@ class Formulas:
 
     def __init__(self, checker: Checker, sides: tuple[Range, ...]) -> None:
         self.model = model = checker.model
-        tasks = Patch(checker, model.everywhere.box).tasks
+        tasks = SmoothBox(checker, model.everywhere.box).tasks
         pieces = [piece for piece in model.pieces(model.everywhere) if not piece.seam]
         insist(len(pieces) == len(tasks), "the objective is too long to write out piece by piece")
         self._pieces = list(zip(pieces, tasks))

@@ -12,7 +12,7 @@ from certify.checker.checker import Checker
 from certify.checker.claim import Ball, Claim, Vector
 from certify.checker.geometry import length_above, require_inside
 from certify.checker.theorems.stationary import Point, require_zero, resting_jet
-from certify.checker.theorems.stationary_cells import Box, Patch
+from certify.checker.theorems.stationary_cells import Box, SmoothBox
 from certify.errors import insist
 from certify.model.model import Model
 
@@ -36,23 +36,23 @@ def box_of_polygon(model: Model, center: Vector, polygon: Polygon) -> Box:
     return (*sides, *model.region.box[2:])
 
 
-def is_crossed(patch: Patch, center: Vector, polygon: Polygon, splits: int, inward: bool) -> bool:
-    """True only if the flow crosses every edge strictly, in that direction. The polygon lies in the patch."""
+def is_crossed(smooth: SmoothBox, center: Vector, polygon: Polygon, splits: int, inward: bool) -> bool:
+    """True only if the flow crosses every edge strictly, in that direction. The polygon lies in the box."""
     starts, ends, normals = _edges(polygon)
     count, shares = len(starts), np.array([[fmpq(splits - k, splits), fmpq(k, splits)] for k in range(splits + 1)])
     corners = Affine.of(np.hstack([starts, ends]) + np.array(center * 2, dtype=object)).reshape((count, 2, 2))
     low, high = (Affine.of(shares) @ corners).ends()
-    lower, upper = (np.tile(side, (count * splits, 1)) for side in patch.region.float_box)
+    lower, upper = (np.tile(side, (count * splits, 1)) for side in smooth.region.float_box)
     lower[:, :2] = np.maximum(lower[:, :2], np.minimum(low[:, :-1], low[:, 1:]).reshape(-1, 2))
     upper[:, :2] = np.minimum(upper[:, :2], np.maximum(high[:, :-1], high[:, 1:]).reshape(-1, 2))
     across = Affine.of(np.repeat(normals if inward else -normals, splits, axis=0)).reshape((len(lower), 1, 2))
-    pieces = patch.pieces(lower, upper, taylor=True)
+    pieces = smooth.pieces(lower, upper, taylor=True)
     return all((missed | ((across @ jet.field).ends()[0][:, 0, 0] > 0)).all() for jet, missed in pieces)
 
 
-def is_source(patch: Patch) -> bool:
+def is_source(smooth: SmoothBox) -> bool:
     """True only if both eigenvalues of -J have positive real part: its trace and determinant are positive."""
-    jacobian = resting_jet(patch).jacobian
+    jacobian = resting_jet(smooth).jacobian
     (a, b), (c, d) = ([jacobian[..., i : i + 1, j : j + 1] for j in (0, 1)] for i in (0, 1))
     return bool((a + d).ends()[1].item() < 0 < (a @ d - b @ c).ends()[0].item())
 
@@ -81,18 +81,18 @@ class PeriodicOrbit(Claim, tag="periodic-orbit", frozen=True):
         insist(tuple(map(intersect, box[:2], model.inner_box)) == box[:2], "the polygon leaves the region")
         if model.region.where or model.problem.constraints:
             require_inside(checker, Ball(self.center, max(map(length_above, self.outer))))
-        patch = Patch(checker, box)
-        insist(is_crossed(patch, self.center, self.outer, self.splits, True), "the flow may leave the outer polygon")
+        smooth = SmoothBox(checker, box)
+        insist(is_crossed(smooth, self.center, self.outer, self.splits, True), "the flow may leave the outer polygon")
         if self.inner is not None:
             sides = zip(box[:2], box_of_polygon(model, self.center, self.inner))
             insist(all(a < c and d < b for (a, b), (c, d) in sides), "the hole is too large")  # type: ignore[operator]
-            insist(is_crossed(patch, self.center, self.inner, self.splits, False), "the flow may enter the hole")
+            insist(is_crossed(smooth, self.center, self.inner, self.splits, False), "the flow may enter the hole")
         zeros = []
         for point in self.points:
             zero = require_zero(checker, point.center, point.radius)
             insist(self._is_in_hole(point) or is_source(zero), "a stationary point is not proved to repel")
             zeros.append(zero.region.box)
-        patch.require_no_others(self.tree, zeros)
+        smooth.require_no_others(self.tree, zeros)
 
     def _is_in_hole(self, point: Point) -> bool:
         """Its box is strictly on the inner side of every edge."""

@@ -26,7 +26,7 @@ from certify.checker.linearisation import (
 from certify.checker.phrases import method_text, number
 from certify.checker.sizes import require_short
 from certify.checker.theorems.stationary import Zero, box_around, resting_jet
-from certify.checker.theorems.stationary_cells import Patch
+from certify.checker.theorems.stationary_cells import SmoothBox
 from certify.checker.witness import EXACT_SIZE
 from certify.errors import Rejected, insist
 from certify.methods.method import Method
@@ -126,7 +126,7 @@ class Spectral(Claim, frozen=True, kw_only=True):
         self.require_inertia(self.linearised(model.n, zero.jacobian, outcome), outcome)
         if self.for_every_step and outcome != "attracting" and not model.field.is_affine:
             # This argument is about the eigenvalues of one matrix, and a join has one on each side.
-            resting_jet(Patch(checker, box_around(model, zero.center, zero.radius)))
+            resting_jet(SmoothBox(checker, box_around(model, zero.center, zero.radius)))
 
     def require_inertia(self, matrix: Linearised, outcome: Outcome) -> Affine:
         """Return P, only if it has the outcome's inertia and decreases."""
@@ -219,7 +219,7 @@ def exact_jet(checker: Checker, zero: Zero) -> ExactJet:
     """At the centre, near which the objective must be smooth."""
     model = checker.model
     insist(zero.radius == 0 and model.size <= EXACT_SIZE, "exact arithmetic needs a small rational point")
-    return ExactJet(resting_jet(Patch(checker, box_around(model, zero.center, zero.radius))).task, zero.center)
+    return ExactJet(resting_jet(SmoothBox(checker, box_around(model, zero.center, zero.radius))).task, zero.center)
 
 
 def _require_exactly(jacobian: fmpq_mat, eta: fmpq | None, outcome: Outcome) -> None:

@@ -20,7 +20,7 @@ from certify.checker.claim import Ball, Claim, Vector
 from certify.checker.geometry import require_inside
 from certify.checker.kinds_of_point import KIND_WORDS, Kind, as_affine, is_saddle, kind_of
 from certify.checker.phrases import place
-from certify.checker.theorems.stationary_cells import TAYLOR_AXES, Box, Patch, inverse, magnitude
+from certify.checker.theorems.stationary_cells import TAYLOR_AXES, Box, SmoothBox, inverse, magnitude
 from certify.conditions.curvature import Curvature
 from certify.errors import insist
 from certify.model.jets import BoxJet, ExactJet
@@ -62,11 +62,11 @@ def box_around(model: Model, center: Vector, radius: fmpq) -> Box:
     return (*((value - radius, value + radius) for value in center), *model.region.box[model.size :])
 
 
-def newton_bounds(patch: Patch, center: Vector) -> tuple[float, float]:
-    """For one matrix Y, bounds in the maximum norm on Y F(center), and on I - Y J over the patch."""
-    gain, defect = patch.defect(*(ends[None] for ends in patch.region.float_box))
-    lower, upper = (ends[None] for ends in float_ends(box_around(patch.model, center, fmpq(0))))
-    pieces = patch.pieces(lower, upper, taylor=bool(patch.model.problem.ranges))
+def newton_bounds(smooth: SmoothBox, center: Vector) -> tuple[float, float]:
+    """For one matrix Y, bounds in the maximum norm on Y F(center), and on I - Y J over the box."""
+    gain, defect = smooth.defect(*(ends[None] for ends in smooth.region.float_box))
+    lower, upper = (ends[None] for ends in float_ends(box_around(smooth.model, center, fmpq(0))))
+    pieces = smooth.pieces(lower, upper, taylor=bool(smooth.model.problem.ranges))
     steps = [magnitude(gain @ jet.field) for jet, missed in pieces if not missed[0]]
     return float(np.max(steps)), float(pad(defect.sum(axis=2), 0.0, len(center)).max())
 
@@ -75,29 +75,29 @@ def _contracts_into_itself(step: float, contraction: float, radius: fmpq) -> boo
     return contraction < 1 and step < np.inf and exact(step) <= (1 - exact(contraction)) * radius
 
 
-def _holds_one_zero(patch: Patch, center: Vector, radius: fmpq) -> bool:
+def _holds_one_zero(smooth: SmoothBox, center: Vector, radius: fmpq) -> bool:
     if radius == 0:
-        at = [*center, *map(Poly.generator, range(len(center), patch.model.ring.dimension))]
-        return not any(ExactJet(task, at).field.any() for task in patch.tasks)
-    return _contracts_into_itself(*newton_bounds(patch, center), radius)
+        at = [*center, *map(Poly.generator, range(len(center), smooth.model.ring.dimension))]
+        return not any(ExactJet(task, at).field.any() for task in smooth.tasks)
+    return _contracts_into_itself(*newton_bounds(smooth, center), radius)
 
 
-def require_zero(checker: Checker, center: Vector, radius: fmpq) -> Patch:
+def require_zero(checker: Checker, center: Vector, radius: fmpq) -> SmoothBox:
     """Return only if the box holds exactly one zero of F. Nothing is asked about the region."""
-    patch = Patch(checker, box_around(checker.model, center, radius))
+    smooth = SmoothBox(checker, box_around(checker.model, center, radius))
     # Each method's claim about a point asks this again.
-    found = checker.model.objective.cached(("zero", patch.region), lambda: _holds_one_zero(patch, center, radius))
+    found = checker.model.objective.cached(("zero", smooth.region), lambda: _holds_one_zero(smooth, center, radius))
     insist(found, "a box is not proved to hold exactly one stationary point")
-    return patch
+    return smooth
 
 
-def resting_jet(patch: Patch) -> BoxJet:
-    """For the zero that the patch holds, near which the objective must be smooth."""
-    insist(len(patch.tasks) == 1, "the point may lie on a join between pieces")
-    task, dimension = patch.tasks[0], len(patch.region.box)
-    active = range(dimension) if patch.model.size < dimension <= TAYLOR_AXES else ()
-    lower, upper = (ends[None] for ends in patch.region.float_box)
-    return task.function.cached(("resting", patch.region), lambda: BoxJet(task, lower, upper, active))
+def resting_jet(smooth: SmoothBox) -> BoxJet:
+    """For the zero that the box holds, near which the objective must be smooth."""
+    insist(len(smooth.tasks) == 1, "the point may lie on a join between pieces")
+    task, dimension = smooth.tasks[0], len(smooth.region.box)
+    active = range(dimension) if smooth.model.size < dimension <= TAYLOR_AXES else ()
+    lower, upper = (ends[None] for ends in smooth.region.float_box)
+    return task.function.cached(("resting", smooth.region), lambda: BoxJet(task, lower, upper, active))
 
 
 def needs_formulas(model: Model) -> bool:
@@ -142,8 +142,8 @@ def require_stationary(checker: Checker, center: Vector, radius: fmpq) -> Zero:
             checker.memo["zero", box] = _zero_of_field(model, center, radius)
         zero = checker.memo["zero", box]
     if zero is None:
-        patch = require_zero(checker, center, radius)
-        jacobian = resting_jet(patch).jacobian if len(patch.tasks) == 1 else jacobian_near(model, box)
+        smooth = require_zero(checker, center, radius)
+        jacobian = resting_jet(smooth).jacobian if len(smooth.tasks) == 1 else jacobian_near(model, box)
         zero = Zero(center, radius, as_affine(jacobian))
     insist(tuple(map(intersect, box, model.inner_box))[: model.size] == box[: model.size], "a point leaves the region")
     for margin in model.region.where:
@@ -215,12 +215,12 @@ class StationaryPoints(Claim, tag="stationary-points", frozen=True):
             for side in ("x", "y"):
                 checker.require(Curvature(side), fmpq(0), Region(model.region.box), strict=True)
             return
-        patch = Patch(checker, core_box(model, self.core))
+        smooth = SmoothBox(checker, core_box(model, self.core))
         if self.core is not None:
             checker.admit(model.region)
             insist(not model.ring.has_switches, "a piecewise objective needs a bounded region")
             insist(points_outward(model, self.core), "F is not proved to be nonzero beyond the subdivided box")
-        patch.require_no_others(self.tree, boxes, model.region.where)
+        smooth.require_no_others(self.tree, boxes, model.region.where)
 
     def details(self) -> dict[str, Any]:
         return {"complete": self.complete, "points": [point.to_json() for point in self.points]}

@@ -35,7 +35,7 @@ def magnitude(matrix: Affine) -> Floats:
     return np.maximum(-lower, upper)
 
 
-class Patch:
+class SmoothBox:
     """A box on which the objective is defined and continuously differentiable. Cells must lie within it."""
 
     def __init__(self, checker: Checker, box: Box) -> None:
@@ -94,7 +94,7 @@ class Patch:
         return settled
 
     def require_no_others(self, tree: str, zeros: Sequence[Box], where: Sequence[Poly] = ()) -> None:
-        """Return only if each zero of F in the patch, with `where` nonnegative, is one of those known."""
+        """Return only if each zero of F in the box, with `where` nonnegative, is one of those known."""
         insist(all(Region(box).within(self.region) for box in zeros), "a listed point is outside the subdivided box")
         lower, upper = SubdivisionProof(tree).cells(self.whole)
         for part in batches(self.whole, len(lower)):

@@ -1,4 +1,4 @@
-"""Runs a guarantee's method from the rim of its basin, and compares what happens with what was promised."""
+"""Runs a guarantee's method from the edge of its basin, and compares what happens with what was promised."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ STARTS = 3
 SLACK = 1e-5  # for the floats of the run itself
 
 
-def run_from_rim(reference: Reference, problem: Any, guarantee: Any) -> bool | None:
+def run_from_edge(reference: Reference, problem: Any, guarantee: Any) -> bool | None:
     """Whether the promise was kept. None if it cannot be put to the test."""
     case, promise = reference.case, guarantee.to_json()
     if guarantee.assumes or guarantee.method == "ppm-one-sided":
