@@ -27,6 +27,7 @@ from scipy.optimize import fsolve
 
 import certify
 from benchmarks.cases import EXAMPLES
+from benchmarks.cpu_clock import use_cpu_clock
 
 Field = Callable[[Sequence[Any]], list[Any]]  # It takes arrays and Drake's symbols alike.
 
@@ -132,7 +133,7 @@ def ours(case: Case, starts: np.ndarray, step: float) -> tuple[np.ndarray, float
     analysis = certify.check(case.problem, method="gda", step=step)
     seconds, covered = time.process_time() - started, np.zeros(len(starts), dtype=bool)
     for note in analysis.notes:
-        click.echo(f"{case.name}: {note}", err=True)  # On a busy machine, one says that the clock cut the search.
+        click.echo(f"{case.name}: {note}", err=True)
     for guarantee in analysis.guarantees:
         covered |= guarantee.covers(starts)
     return covered, seconds
@@ -186,6 +187,7 @@ def judged(case: Case, covered: np.ndarray, ends: np.ndarray) -> tuple[float, in
 def main(seed: int | None, count: int, samples: int, step: float, pattern: str) -> None:
     """Measure the share of the true basin that certify and Drake prove, and the CPU seconds that they take."""
     seed = secrets.randbelow(10**6) if seed is None else seed
+    use_cpu_clock()
     # A first call, on a problem that is not measured, loads our modules.
     ours(random_case(2, seed, 0), np.zeros((1, 2)), step)
     header = "problem | we prove | Drake | unproved, ours over Drake's | our CPU s | Drake's | failures: ours, Drake's"

@@ -94,7 +94,7 @@ class Catalogue:
 
     def planar(self, family: str, name: str) -> Case:
         eta, objective, ranges = _PLANAR[family]
-        random = self._random(name)
+        random = self.random(name)
         data = {key: round(random.uniform(*ends), 2) for key, ends in ranges.items()}
         path = self._write(name, ["x"], ["y"], objective, data, (_RADIUS[family],) * 2)
         return _case(name, family, (1, 1), eta, path, data)
@@ -109,7 +109,7 @@ class Catalogue:
         return _case(path.stem, "dense", (size, size), _DENSE_ETA[size], path, {"terms": terms})
 
     def dense(self, size: int, name: str) -> Case:
-        random, indices = self._random(name), range(2 * size)
+        random, indices = self.random(name), range(2 * size)
         monomials: list[tuple[int, ...]] = [(i, size + i) for i in range(size)]
         monomials += [*combinations_with_replacement(indices, 3), *combinations_with_replacement(indices, 4)]
         terms = {
@@ -132,7 +132,7 @@ class Catalogue:
 
     def coupled(self, name: str, rows: int, columns: int = 0, well: str = "quartic", neighbours: str = "") -> Case:
         shape, spread = (rows, columns or rows), 5 if rows <= 64 else 1
-        coupling = 120 * np.eye(*shape) + self._random(name).integers(-spread, spread + 1, shape)
+        coupling = 120 * np.eye(*shape) + self.random(name).integers(-spread, spread + 1, shape)
         objective = "sum(f(x)) + x @ B @ y - sum(f(y))"
         if neighbours:
             objective += f" + {_NEIGHBOURS[neighbours].format('x')} - {_NEIGHBOURS[neighbours].format('y')}"
@@ -149,30 +149,35 @@ class Catalogue:
         radii = keys["region"]["w"][1], keys["region"]["d"][1]
         if copies > 1:
             # Noise keeps the rows distinct, so that merging equal rows saves nothing.
-            features = np.round(features + self._random(name).normal(0, 0.02, features.shape), 3)
+            features = np.round(features + self.random(name).normal(0, 0.02, features.shape), 3)
         data = keys["let"] | {"U": features, "v": labels}
         if copies > 1:
             path = self._write(name, keys["min"], keys["max"], keys["objective"], data, radii)
         return Case(name, "robust", (features.shape[1],) * 2, 3, path, radii, data, variant=True)
 
-    def _random(self, name: str) -> np.random.Generator:
+    def random(self, name: str) -> np.random.Generator:
         return np.random.default_rng([self.seed, zlib.crc32(name.encode())])
 
     def _write(
         self, name: str, low: list[str], high: list[str], objective: str, let: dict[str, Any], radii: tuple[float, ...]
     ) -> Path:
-        lines = [f"min = {json.dumps(low)}", f"max = {json.dumps(high)}", f'objective = "{objective}"', "[let]"]
-        for key, value in let.items():
-            if isinstance(value, np.ndarray):
+        sides = zip((low, high), radii)
+        region = {variable.partition("[")[0]: [-radius, radius] for side, radius in sides for variable in side}
+        return self.write(name, {"min": low, "max": high, "objective": objective, "let": let, "region": region})
+
+    def write(self, name: str, keys: dict[str, Any]) -> Path:
+        """A problem file, with each array in a data file beside it."""
+
+        def toml(key: str, value: Any) -> str:
+            if isinstance(value, np.ndarray) and value.size > 1:
                 np.savetxt(self.folder / f"{name}-{key}.csv", value, fmt="%g", delimiter=",")
-                lines.append(f'{key} = {{ file = "{name}-{key}.csv" }}')
-            else:
-                lines.append(f'"{key}" = {json.dumps(value)}')
-        lines.append("[region]")
-        for side, radius in zip((low, high), radii):
-            lines += [f"{variable.partition('[')[0]} = [-{radius}, {radius}]" for variable in side]
+                value = {"file": f"{name}-{key}.csv"}
+            if isinstance(value, dict):
+                return f'"{key}" = {{ {", ".join(toml(*item) for item in value.items())} }}'
+            return f'"{key}" = {json.dumps(value, default=np.ndarray.tolist)}'
+
         path = self.folder / f"{name}.toml"
-        path.write_text("\n".join(lines) + "\n", encoding="utf-8")
+        path.write_text("".join(f"{toml(*item)}\n" for item in keys.items()), encoding="utf-8")
         return path
 
 

@@ -11,15 +11,15 @@ from typing import Any
 
 from benchmarks.worker import Clock
 
-_UNDECIDED = 3
+_REFUTED, _UNDECIDED = 1, 3
 
 
-def command(clock: Clock, arguments: list[str]) -> dict[str, Any]:
+def command(clock: Clock, arguments: list[str], module: str = "certify") -> dict[str, Any]:
     # No timer counts a child's CPU time.
     with clock.timing(signal.ITIMER_REAL):
-        done = subprocess.run([sys.executable, "-m", "certify", *arguments], capture_output=True, encoding="utf-8")
+        done = subprocess.run([sys.executable, "-m", module, *arguments], capture_output=True, encoding="utf-8")
     found: dict[str, Any] = {"peak_mb": resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024}
-    if done.returncode:
+    if done.returncode and not (done.returncode == _REFUTED and arguments[0] == "check"):
         found["status"] = "undecided" if done.returncode == _UNDECIDED else "failed"
         found["note"] = done.stderr.strip().rpartition("\n")[2]
     if "--json" in arguments and done.stdout:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from numbers import Integral
 from typing import Any
@@ -102,6 +103,11 @@ def _read_start(dynamics: Dynamics, model: Model, start: Any) -> tuple[Vector, F
     return exact, point, notes
 
 
+def _length(vector: Floats) -> float:
+    """NumPy's norm takes several times as long on a short vector."""
+    return math.sqrt(vector.dot(vector))
+
+
 class _Run:
     def __init__(self, dynamics: Dynamics, model: Model, update: Map, start: Floats, restless: bool) -> None:
         self.dynamics, self.model, self.update, self.restless = dynamics, model, update, restless
@@ -129,16 +135,17 @@ class _Run:
             following = self.update(point)
         except StepFailed as reason:
             return self._broke(str(reason))
-        size = np.linalg.norm(following)
-        if not np.isfinite(size):
+        size = _length(following)
+        if not math.isfinite(size):
             if np.isnan(following).any():
                 return self._broke("the step reaches a point where the gradient is undefined or overflows")
             return Reading("diverged", "diverged: the next iterate overflows")
         self.points.append(following)
         if size > 1e12 * self.scale:
             return Reading("diverged", f"diverged: |z| has reached {size:.3g}")
-        self.unit = min(1.0, max(self.unit, float(np.linalg.norm(following - self.points[0]))))
-        move = np.linalg.norm(following - point)
+        if self.unit < 1:
+            self.unit = min(1.0, max(self.unit, _length(following - self.points[0])))
+        move = _length(following - point)
         # Memory can move a method on from a point at which it has paused.
         self.pauses = self.pauses + 1 if move <= 1e-15 * (self.unit + 4 * size) else 0
         if self.restless and not (self.pauses > _LONGEST_PAUSE and not self.dynamics.field(following).any()):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -14,13 +15,12 @@ from certify.algebra.rounding import float_nearest
 from certify.errors import InputError, StepFailed
 from certify.methods.family import STEP, Family, Text
 from certify.methods.method import Method, check_values, family_of, require_known, shown_values
-from certify.methods.scheme import step_scheme
 from certify.methods.settings import read_settings
 from certify.model.implicit import Map
 from certify.problem import Problem
-from certify.problem.rule import STEP_COUNT
 from certify.simulation.dynamics import Dynamics
 from certify.simulation.odes import ODES, advance
+from certify.simulation.schedule import Schedule
 
 
 def stepper(
@@ -97,19 +97,17 @@ class _Iteration:
         if method.batch:
             field = _batched_field(dynamics, method, np.random.default_rng(seed))
             self._oracles = replace(self._oracles, subproblem=replace(self._oracles.subproblem, field=field))
-        self._numbers = {name: float_nearest(value) for name, value in method.numbers.items()}
         self._state = np.empty((1, 0))
-        method.step  # noqa: B018 - a rule that divides by zero is refused now, and not in the user's loop
+        self._schedule = lru_cache(1)(partial(Schedule, method, split=self._oracles.split))
+        # Reading the step here refuses a rule that divides by zero now, and not in the user's loop.
+        self._has_prox = "prox" in method.step.oracles
 
     def __call__(self, point: Floats) -> Floats:
         method, oracles, size = self._method, self._oracles, len(point)
-        if not np.array_equal(point, self._state[0, :size]):
+        if self._state.size != method.slots * size or (point != self._state[0, :size]).any():
             self._state, self._count = oracles.run(method.start, point[None]), 0
-        scheme = method.step
-        if method.rule.counts_steps:
-            scheme = step_scheme(method.rule, self._numbers | {STEP_COUNT: float(self._count)})
-        following = oracles.run(scheme, self._state)
-        if "prox" in scheme.oracles and np.isnan(following).any() and np.isfinite(point).all():
+        following = oracles.run(self._schedule(size).scheme(self._count), self._state)
+        if self._has_prox and np.isnan(following).any() and np.isfinite(point).all():
             raise StepFailed("the proximal step failed: its subproblem has no saddle point nearby. Try a larger eta")
         self._state, self._count = following, self._count + 1
         return following[0, :size].copy()

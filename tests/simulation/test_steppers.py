@@ -142,3 +142,25 @@ def test_every_guarantee_runs_from_its_json(name, method):
 def test_bad_input_is_named(source, method, parameters, message):
     with pytest.raises(InputError, match=message):
         stepper(source, method, **parameters)([1, 2, 3])
+
+
+def counting(update):
+    return certify.Problem("x^2/2 + x*y - y^2/2", "x", "y", method={"update": [update]})
+
+
+def test_steps_are_counted_through_a_long_run_and_afresh_in_the_next():
+    step = certify.stepper(counting("z = z - players(1/(k + 2), 0.999^k/100)*F(z)"), "custom")
+    for x, y in ((1.0, 2.0), (-3.0, 1.0)):
+        z = [x, y]
+        for k in range(600):
+            z, (x, y) = step(z), (x - (x + y) / (k + 2), y - 0.999**k / 100 * (y - x))
+            assert z == pytest.approx([x, y], rel=1e-9, abs=1e-14)
+
+
+def test_a_rule_is_refused_at_the_step_that_divides_by_zero_and_no_sooner():
+    step, z = certify.stepper(counting("z = z*(k - 4)/(k - 3)"), "custom"), [3.0, 6.0]
+    for _ in range(3):
+        z = step(z)
+    assert z == pytest.approx([12, 24])
+    with pytest.raises(certify.InputError, match="divides by zero"):
+        step(z)
