@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import io
 import signal
 import sys
@@ -14,8 +15,10 @@ from certify.cli import experiments, proving, reporting
 from certify.cli.shared import BAD_INPUT, REFUTED, UNDECIDED
 from certify.cli.streams import open_closed_streams, remark, silence
 from certify.errors import InputError, Rejected, Unsupported
+from certify.provers.allocator import warm_allocator
 
 INTERNAL_FAULT, INTERRUPTED, TERMINATED = 70, 130, 143
+_OBJECTS_PER_COLLECTION = 20_000  # At Python's 700, long polynomials are searched for cycles again and again.
 
 
 class _Terminated(BaseException):
@@ -49,7 +52,11 @@ def main() -> None:
     open_closed_streams()
     signal.signal(signal.SIGTERM, _terminate)
     warnings.showwarning = lambda message, *place, **stream: remark(f"Warning: {message}")
-    sys.exit(run(sys.argv[1:]))
+    warm_allocator()
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    code = run(sys.argv[1:])
+    gc.freeze()  # A last search for cycles would only delay the exit.
+    sys.exit(code)
 
 
 def run(arguments: list[str]) -> int:

@@ -130,7 +130,7 @@ class GraphMinimiser(Minimiser):
         assert isinstance(condition, HessianMonotone)
         steps, previous = 0.2 * self.chart.units(point)[:size], np.zeros(size)
         while not enough() and self.goal.work_left > 0:
-            (value,), (direction,) = self.spectrum(point[None])
+            value, direction = self.eigenpair(point)
             if value < self.value:
                 self.offer(point[None])
             if (

@@ -29,6 +29,7 @@ class Minimiser:
         self.active = task.active
         self.chart = Chart(task.function.ring, task.region)
         self.value, self.point = math.inf, self.chart.centre
+        self._direction: Floats | None = None  # the eigenvector there
         self._starts = self._waiting = np.empty((0, len(self.point)))
         self._batch_size = max(1, 1_000_000 // (task.n + task.m) ** 2)
         self._sampled, self._scanned, self._polished = False, False, (math.inf, math.inf)
@@ -52,9 +53,16 @@ class Minimiser:
         least, directions = (np.concatenate(part) for part in zip(*parts))
         return np.where(np.isfinite(least), least, np.inf), directions
 
+    def eigenpair(self, point: Floats) -> tuple[float, Floats]:
+        """As `spectrum`, at one point. Most often it is the best one, which need not be evaluated again."""
+        if self._direction is not None and np.array_equal(point, self.point):
+            return self.value, self._direction
+        (value,), (direction,) = self.spectrum(point[None])
+        return value, direction
+
     def offer(self, points: Floats) -> Floats:
         points = self.chart.clip(points)
-        values = self.spectrum(points)[0]
+        values, directions = self.spectrum(points)
         if self.task.region.where:
             values[~in_region(self.task.function, self.task.region, points)] = np.inf
         if not self.chart.bounded.all() and (better := values < self.value).any():
@@ -64,7 +72,7 @@ class Minimiser:
             if not self.chart.bounded.all():  # of equally bad points, the nearest makes the plainest witness
                 distances = np.abs(points - self.chart.centre).max(axis=1)
                 best = int(np.where(values <= values[best], distances, np.inf).argmin())
-            self.value, self.point = float(values[best]), points[best]
+            self.value, self.point, self._direction = float(values[best]), points[best], directions[best].copy()
             self.goal.seen = min(self.goal.seen, self.value)
         return values
 
@@ -183,12 +191,14 @@ class Minimiser:
         table, (rows, columns) = function.table_of(list(varying.values())), np.array(list(varying)).T
         last = math.inf
         for _ in range(8):
-            vector = (condition.lift(FloatJet(self.task, point[None])) @ self.spectrum(point[None])[1][0]).ravel()
+            if self.goal.work_left <= 0:
+                break
+            vector = (condition.lift(FloatJet(self.task, point[None])) @ self.eigenpair(point)[1]).ravel()
             weights = condition.sign * vector[rows] * vector[columns] * np.where(rows == columns, 1, 2)
             combined = table.combination(np.nan_to_num(weights))
             point = self._descend(point[None], lambda points, f=combined: f(points.T), enough, precision)[0]  # type: ignore[misc]
             value = self.offer(point[None])[0]
-            if enough() or not value < last - precision or self.goal.work_left <= 0:
+            if enough() or not value < last - precision:
                 break
             last = value
 

@@ -28,6 +28,7 @@ from certify.model.model import Model
 from certify.model.region import Region
 from certify.model.task import Condition, Task
 from certify.problem import Problem
+from certify.provers.allocator import warm_allocator
 from certify.provers.deadline import Deadline
 from certify.provers.goal import Goal
 from certify.provers.graph_minimiser import minimiser_for
@@ -77,6 +78,7 @@ class Search:
         time_limit: float | None = None,
         progress: Callable[[str], None] | None = None,
     ) -> None:
+        warm_allocator()
         self.provers = provers_named(prover)
         self.deadline = Deadline(DEFAULT_SECONDS if time_limit is None else time_limit)
         model = Model(model) if isinstance(model, Problem) else model

@@ -40,14 +40,14 @@ def witnesses(model: Model, minimiser: Minimiser, condition: int, inner: Floats)
         offset = minimiser.point - minimiser.chart.centre
         for reach in (1, 3, 10, 100, 1000):
             near = minimiser.chart.centre + np.where(minimiser.chart.bounded, offset, np.clip(offset, -reach, reach))
-            (value,), (direction,) = minimiser.spectrum(near[None])
+            value, direction = minimiser.eigenpair(near)
             if value < float_nearest(goal.target) - goal.noise:
                 points = rational_points(model, near, minimiser.chart.units(near))
                 yield from (_witness(point, direction, condition) for point in points)
     aside = minimiser.chart.clip(minimiser.point + np.outer([1, -1], units * np.linspace(1, 2, len(units)) / 8))
     starts = [minimiser.point, *(aside if minimiser.task.piecewise else ())]  # a witness may not lie on a join
     for point in (found for start in starts for found in rational_points(model, start, units)):
-        (value,), (direction,) = minimiser.spectrum(floats_of(point)[None])
+        value, direction = minimiser.eigenpair(floats_of(point))
         if value <= minimiser.value + min(
             minimiser.goal.noise, 1e-9 * abs(minimiser.value) + 1e-3 * minimiser.goal.noise
         ):
@@ -57,7 +57,7 @@ def witnesses(model: Model, minimiser: Minimiser, condition: int, inner: Floats)
         minimiser.point + np.concatenate([(inner - minimiser.point) * [[1e-12], [1e-8]], offsets])
     )
     for moved in nearby[(margins(minimiser.task.function, minimiser.task.region, nearby) > 0).all(axis=1)]:
-        (value,), (direction,) = minimiser.spectrum(moved[None])
+        value, direction = minimiser.eigenpair(moved)
         if np.isfinite(value):
             yield _witness(snap(moved, 1e-14 * units, model.inner_box), direction, condition)
 

@@ -59,7 +59,7 @@ def rational_witness(minimiser: Minimiser) -> tuple[fmpq, ...]:
     """The simple point that the float one seems to stand for."""
     for reach in (1e-3, 1e-5, 1e-7):
         point = snap(minimiser.point, reach * minimiser.chart.units(minimiser.point), minimiser.task.region.box)
-        if abs(minimiser.spectrum(to_floats(np.array([point])))[0][0] - minimiser.value) <= 10 * minimiser.goal.noise:
+        if abs(minimiser.eigenpair(to_floats(np.array(point)))[0] - minimiser.value) <= 10 * minimiser.goal.noise:
             break
     return point
 
