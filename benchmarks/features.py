@@ -23,7 +23,7 @@ from benchmarks.results import Results
 
 Keys = dict[str, Any]  # of a problem file
 Random = np.random.Generator
-_RULE = {"memory": {"g": "F(z)"}, "update": ["h = z - s*g", "g = F(h)", "z = z - s*(g + F(z))/2"]}
+_RULE = {"memory": {"g": "F(z)"}, "update": ["g = F(z - s*g)", "z = z - s*g"]}  # extrapolation from the past
 
 
 def wells(random: Random, variables: int, coupling: float = 3) -> Keys:

@@ -13,7 +13,7 @@ ROOT = Path(__file__).parent.parent
 sys.path.insert(0, str(ROOT))
 
 import certify  # noqa: E402
-from benchmarks import basins, comparison, tables  # noqa: E402
+from benchmarks import basins, comparison, features, tables  # noqa: E402
 from benchmarks.cases import PLANAR, Catalogue  # noqa: E402
 from benchmarks.measuring import Limits, measure  # noqa: E402
 from benchmarks.reference import calculated, reference  # noqa: E402
@@ -95,6 +95,21 @@ def test_a_basin_is_judged_against_the_true_one(is_flow):
     ends = basins.limits(case.field, starts, 0.05, is_flow)
     assert basins.judged(case, np.abs(starts[:, 0]) < 0.6, ends) == (0.5, 0)
     assert basins.judged(case, starts[:, 0] > 0.6, ends) == (0.25, 1)
+
+
+def test_every_features_problem_can_be_read_and_has_the_size_that_is_printed(catalogue):
+    for feature in features.features():
+        problem = certify.load(catalogue.write(feature.name, feature.draw(catalogue.random("any"), feature.size)))
+        size = len(problem.coordinates) if feature.unit == "variables" else len(problem.constants["X"])
+        assert size == feature.size, feature.name
+
+
+def test_a_feature_is_timed_through_the_api_and_the_command_line(catalogue):
+    options = {"method": "gda", "step": 0.01, "start": 0.5, "steps": 20, "proved": False}
+    feature = features.Feature("run", features.wells, 2, "variables", "simulate", options)
+    api, command = features.timings(catalogue, feature, 2, Limits(cap=60, repeats=1), "both")
+    assert (api["status"], command["status"]) == ("ok", "ok")
+    assert api["answer"] == "unfinished after 20 steps"
 
 
 def test_a_small_run(tmp_path):
