@@ -85,7 +85,7 @@ class Intervals:
         defined = (self.lower <= self.upper).all(-1, keepdims=True) & (other.lower <= other.upper).all(
             -2, keepdims=True
         )
-        finite, unbounded = np.isfinite(middle + reach), np.where(defined, np.inf, np.nan)
+        finite, unbounded = np.isfinite(middle) & np.isfinite(reach), np.where(defined, np.inf, np.nan)
         lower = np.where(finite, _below(middle - reach), -unbounded)
         if (self.lower >= 0).all() and (other.lower >= 0).all():
             lower = np.maximum(lower, 0.0)

@@ -41,7 +41,7 @@ def lyapunov_norm(matrix: Floats, radius: float) -> Floats | None:
         if not np.linalg.norm(power) < 1e100:
             return None
         if np.linalg.norm(power) < 0.5:
-            return (norm + norm.T) / np.abs(2 * norm).max()
+            return (norm + norm.T) / (2 * norm.max())
         norm, power = norm + power.T @ norm @ power, power @ power
     return None
 
