@@ -7,23 +7,32 @@ from __future__ import annotations
 
 from certify.checker.rules.rows import data_sums
 from certify.conditions.curvature import HessianMonotone
+from certify.model.graph import GraphField
 from certify.model.graph_function import GraphFunction
 from certify.model.model import Model
 from certify.model.task import Task
 
 STEP_WORK = 1e-3  # the overhead of one batch of array operations, or of one small exact check
 EASY_AXES = 3  # In no more coordinates than this, subdivision meets any tolerance quickly.
-_SAMPLED_OPERATIONS = 4e7
+_SAMPLED_OPERATIONS = 1e8
+_ROW_FEATURES = 10  # A data row's exponentials and logarithms take as long as this many features.
+_ROW_OPERATIONS = 25  # The same, in float operations.
+
+
+def data_rows(model: Model) -> int:
+    """Those whose functions the field's own count of its cost leaves out."""
+    ridges = () if isinstance(model.field, GraphField) else data_sums(model.objective).values()
+    return sum(len(ridge.data) for ridge in set(ridges))
+
+
+def field_operations(model: Model) -> float:
+    """For one value of F."""
+    return model.field.cost + _ROW_OPERATIONS * data_rows(model)
 
 
 def affordable(model: Model, count: int) -> int:
     """How many of this many sample points to evaluate. With much data, each takes milliseconds."""
-    return min(count, max(int(_SAMPLED_OPERATIONS / (model.field.cost + 1)), 2))
-
-
-def is_costly(model: Model) -> bool:
-    """Whether a survey of thousands of points would take much of the time limit."""
-    return affordable(model, 500) < 500
+    return min(count, max(int(_SAMPLED_OPERATIONS / (field_operations(model) + 1)), 2))
 
 
 def combination_work(task: Task, count: int) -> float:
@@ -54,7 +63,7 @@ def exact_work(task: Task) -> float:
     """One pass over the Hessian's entries in rational arithmetic."""
     if not task.function.is_expanded:
         return STEP_WORK
-    return STEP_WORK + 1e-6 * (task.n + task.m) ** 2 + 1e-5 * _terms(task) + 5e-4 * _data(task, 0)
+    return STEP_WORK + 1e-6 * (task.n + task.m) ** 2 + 1e-5 * _terms(task) + 6e-7 * _data(task, 2)
 
 
 def _products(task: Task) -> int:
@@ -73,6 +82,7 @@ def _data(task: Task, power: int) -> int:
     """Data rows, each counted with this power of its number of features."""
 
     def count() -> int:
-        return sum(len(ridge.data) * len(ridge.features) ** power for ridge in data_sums(task.function).values())
+        ridges = data_sums(task.function).values()
+        return sum(len(ridge.data) * (len(ridge.features) ** power + _ROW_FEATURES) for ridge in ridges)
 
     return task.function.cached(("data entries", power), count)

@@ -24,7 +24,6 @@ from certify.checker.grid import (
 )
 from certify.checker.transport import MAX_STEPS, Bundle, CarriedCells, chunks
 from certify.model.stepping import EnclosedSteps
-from certify.provers.work import is_costly
 from certify.search.context import Context
 from certify.search.contraction import enclosure_work
 from certify.search.trials import arrivals, sample_box
@@ -69,7 +68,7 @@ def cover_region(
 
     A share `known` is covered already, so in many variables cells must be likely to cover more.
     """
-    if len(box[0]) > _MOST_AXES or is_costly(context.model):
+    if len(box[0]) > _MOST_AXES:
         return None
     context.search.progress(f"{label} {known:.0%} of the region")
     with context.search.limited(context.search.work_left * _SURVEY, fixed=True):
@@ -187,11 +186,11 @@ class _Cover:
             if np.count_nonzero(counts >= 0) > noted and moving.count % 4 == 0:
                 note(counts)
                 noted = int(np.count_nonzero(counts >= 0))
-            if len(moving.rows):
-                self.search.spend(
-                    enclosure_work(self.steps, len(moving.rows)) / (4 if is_single and self.frame.is_thin else 1)
-                )
-                moving.advance()
+            work = enclosure_work(self.steps, len(moving.rows)) / (4 if is_single and self.frame.is_thin else 1)
+            if not len(moving.rows) or not self.search.deadline.affords(work):
+                break
+            self.search.spend(work)
+            moving.advance()
         note(counts)
         return counts
 

@@ -23,7 +23,6 @@ from certify.provers.brackets import Bracket, bracket
 from certify.provers.domain import require_defined
 from certify.provers.search import OVERFLOW, Search
 from certify.provers.witnesses import floats_of
-from certify.provers.work import is_costly
 from certify.results.analysis import Analysis
 from certify.results.request import CONSTANTS_SETTINGS, ODES
 from certify.search import (
@@ -83,7 +82,7 @@ _LANDSCAPE = {
 def check(context: Context, briefly: bool = False) -> Analysis:
     """Guarantees come before the landscape, so that a short time limit costs the user's own question least.
 
-    With `briefly`, no work goes to what cannot change the verdict.
+    With `briefly`, the only question is whether convergence can be proved.
     """
     search, request = context.search, context.request
     with np.errstate(all="ignore"):
@@ -96,7 +95,8 @@ def check(context: Context, briefly: bool = False) -> Analysis:
         found = [_run(_with_defaults(context), name, _GUARANTEES[name]) for name in wanted]
         found += [monotone.beyond(context, convex, [general, *found]), mirrored]
         guarantees = [item for findings in (*found, general) for item in findings.accepted]
-        growth = Growth(context, guarantees, general.leaders if isinstance(general, methods.Choice) else [])
+        leaders = general.leaders if isinstance(general, methods.Choice) else []
+        growth = Growth(context, guarantees, leaders, refutes=not briefly)
         growth.follow_starts()
         landscape = [] if briefly else _landscape(context, growth.covers_starts)
         with search.limited(0 if briefly else search.work_left):
@@ -146,7 +146,7 @@ def _landscape(context: Context, is_answered: bool) -> list[Findings]:
 
 
 def _retry(context: Context, problem: Problem) -> Analysis:
-    """Rough constants will do, since only the verdict is wanted."""
+    """Rough constants will do, since only a proof of convergence is wanted."""
     with context.search.limited(context.effort):
         changed = prepare(problem, context.request, tol=0.05, within=context.search)
     return check(changed, briefly=True)
@@ -289,11 +289,12 @@ def _choose_eta(search: Search, brackets: dict[str, Bracket], beta: float) -> fm
 def _bracket_agda(context: Context) -> None:
     search, model = context.search, context.model
     # With hundreds of variables a proof costs seconds and gigabytes, to find and to recheck, and is far from tight.
-    is_affordable = model.size <= (128 if model.ring.atoms else 256) and not is_costly(model)
+    is_affordable = model.size <= (128 if model.ring.atoms else 256)
+    usual = 1.5 * context.effort * _side_share(context.request) ** 2
     for quantity in ("agda", "agda_decay") if model.has_objective else ():
         if search.work_left <= 0:
             break
-        seconds = min(1.5 * context.effort, search.work_left / 2) if is_affordable else 0
+        seconds = min(usual, search.work_left / 2) if is_affordable else 0
         with search.limited(seconds):
             context.brackets[quantity] = bracket(
                 search, quantity, context.step, search.goal(context.tol), exactly=False

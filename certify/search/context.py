@@ -13,10 +13,11 @@ from flint import fmpq
 from certify.algebra.functions import Floats
 from certify.checker.checker import Accepted
 from certify.checker.claim import Claim
-from certify.errors import Rejected
+from certify.errors import SHORT_OF_TIME, Rejected, Unsupported
 from certify.model.model import Model
 from certify.provers.brackets import Bracket
 from certify.provers.search import Search
+from certify.provers.work import field_operations
 from certify.results.request import Request as Request
 from certify.search.equilibria import FloatField, equilibria
 
@@ -59,6 +60,23 @@ class Context:
         """The proved side: upper for rho and beta, lower for the rest."""
         claim = self.brackets[quantity].claim
         return claim.upper if quantity in ("rho", "beta") else claim.lower
+
+    @cached_property
+    def field_operations(self) -> float:
+        return field_operations(self.model)
+
+    def float_work(self, calls: int, rows: int) -> float:
+        """Of calling F on a batch of points in floats: NumPy's fixed cost, and the arithmetic."""
+        return calls * (1e-4 + rows * (self.field_operations + 20 * self.model.size) * 1.5e-9)
+
+    def jacobian_work(self, rows: int) -> float:
+        return (2 + self.model.size**0.6) * self.float_work(1, rows) + rows * self.model.size**3 / 1e10
+
+    def pay(self, work: float) -> None:
+        """For a step that cannot be stopped halfway. Raises `Unsupported` unless the work is left."""
+        if not self.search.deadline.affords(work):
+            raise Unsupported(SHORT_OF_TIME)
+        self.search.spend(work)
 
     @cached_property
     def field(self) -> FloatField:

@@ -27,7 +27,7 @@ from certify.conditions.contraction import displaced_calls
 from certify.errors import Rejected, Unsupported
 from certify.methods.method import Method
 from certify.model.stepping import EnclosedSteps, FloatSteps
-from certify.provers.work import is_costly
+from certify.provers.work import data_rows
 from certify.search.balls import directions, largest_radius, rational_centre, rational_norm, short_rate
 from certify.search.context import Context
 
@@ -36,7 +36,9 @@ LYAPUNOV_SIZE = 700  # numbers in the state, beyond which a norm's matrix would 
 # Shares of the spectral radius's distance from 1 that are given up: for the norm, and then for a ball to hold in.
 _SLACKS = {"affine": ((0.02,), 0.03), "curved": ((0.1, 0.5), 0.6)}
 _WORK_PER_OPERATION = 8e-10, 3e-10  # in the plane and beyond it; larger matrices do more in each call
+_WORK_PER_DATA_ROW = 4e-7  # for enclosing its functions
 _ROUNDS = 7
+_RADII, _RAYS = 30, 24  # of the points that are sampled for a wider ball
 _LEMMA_WORK = 0.25  # for one ball, at effort 1
 _UNBOUNDED = 4  # the widest ball that is tried by lemmas where the region sets no limit
 
@@ -44,9 +46,8 @@ _UNBOUNDED = 4  # the widest ball that is tried by lemmas where the region sets 
 def enclosure_work(steps: EnclosedSteps, rows: int) -> float:
     """The work of one enclosed step is NumPy's fixed cost and the arithmetic."""
     calls = sum({"F": 1, "project": 0.3, "prox": 15}[call.oracle] for call in steps.method.step.calls)
-    return 4e-4 * (1 + calls) + rows * step_cost(steps) * _WORK_PER_OPERATION[steps.model.size > 2] / (
-        1 + steps.model.size / 16
-    )
+    size, data = steps.model.size, calls * _WORK_PER_DATA_ROW * data_rows(steps.model)
+    return 4e-4 * (1 + calls) + rows * (data + step_cost(steps) * _WORK_PER_OPERATION[size > 2] / (1 + size / 16))
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,8 @@ class _Finder:
         balls = [ball for norm in norms if (ball := self._enclosed_ball(*norm))]
         balls.sort(key=lambda ball: (-ball.log_width, ball.rate))
         plain = not self.method.memory and "prox" not in self.method.step.oracles
-        if widen and plain and self.model.size <= LEMMA_SIZE and not (self.is_affine or is_costly(self.model)):
+        is_cheap = enclosure_work(self.steps, _RADII * _RAYS) <= _LEMMA_WORK * max(self.context.effort, 1)
+        if widen and plain and is_cheap and self.model.size <= LEMMA_SIZE and not self.is_affine:
             wider = [ball for norm in norms if (ball := self._sampled_ball(*norm))]
             widest = max(wider, key=lambda ball: ball.log_width, default=None)
             if widest and (found := self._by_lemmas(widest, balls[0].log_width + 0.2 if balls else -math.inf)):
@@ -174,8 +176,8 @@ class _Finder:
         if limit <= 0:
             return None
         size, basis = self.model.size, metric.unit_ball().middle
-        radii = float_nearest(limit) * 0.85 ** np.arange(30)[::-1]
-        points = (self.enclosed.middle + radii[:, None, None] * (directions(size, 24) @ basis.T)).reshape(-1, size)
+        radii = float_nearest(limit) * 0.85 ** np.arange(_RADII)[::-1]
+        points = (self.enclosed.middle + radii[:, None, None] * (directions(size, _RAYS) @ basis.T)).reshape(-1, size)
         jacobians = np.nan_to_num(np.linalg.solve(basis, self._jacobian(Enclosure.point(points)).middle @ basis), nan=9)
         gains = np.sqrt(np.linalg.eigvalsh(jacobians.mT @ jacobians)[:, -1]).reshape(len(radii), -1).max(axis=1)
         reaches = self._reaches(points, metric).reshape(len(radii), -1).max(axis=1)

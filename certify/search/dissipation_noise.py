@@ -92,7 +92,7 @@ class _MeanSquare:
         state = steps.start(np.array([[float_nearest(value) for value in context.search.point[: model.size]]]))
         for _ in range(_SETTLING_STEPS):
             state = steps.step(state)
-        context.search.spend(_SETTLING_STEPS * (1e-4 + 1e-9 * model.field.cost))
+        context.search.spend(context.float_work(_SETTLING_STEPS, 1))
         return np.nan_to_num(state[0, : model.size])
 
     def prove(self) -> Accepted | None:

@@ -36,18 +36,18 @@ from certify.model.stepping import EnclosedSteps, FloatSteps
 from certify.provers.witnesses import floats_of
 from certify.search.context import Context
 from certify.search.spectrum import DOUBLINGS, Spectrum
+from certify.search.trials import calls_of
 
-_MOST_STEPS = 20_000  # carrying a start this far takes a few seconds
+_FEWEST_STEPS, _MOST_STEPS = 64, 20_000  # carrying a start this far takes a few seconds
 _MOST_OPERATIONS = 2e10  # in carrying it, which bounds the steps in many variables
 _HUGE = 1e120  # a run that passes this has blown up, and the squares of its errors are still floats
 _FAR = 1e6  # times the start's size: lower powers of z are negligible here
 _PERIODS = (1, 2, 4, 8, 16)  # where F grows only linearly, a step may turn the state by more than it stretches it
 _MEMORY = 10**4  # times the memory's observed size: it holds lower powers of z, so a loose bound costs nothing
 _EXACT_STEPS = 2  # by then the memory has joined the line that z moves along
-_PAUSES = (2000, 6000)  # after this many steps, a steady drift needs no longer run
+_PAUSES = (2000, 6000)  # after this many steps, a steady drift or a bounded cycle needs no longer run
 _LEMMA_WORK = 4  # for the lemmas of one set, at effort 1
 _ATTEMPT_WORK, _TERM_WORK = 0.03, 3e-5  # of one check of a set: at least, and for each operation in F
-_STEP_WORK = 5e-5  # of one step in floats
 
 
 def diverges(context: Context, method: Method, start: Vector) -> Accepted | None:
@@ -109,21 +109,26 @@ def _path(context: Context, method: Method, start: Vector) -> tuple[Floats, bool
     most = min(_MOST_STEPS, _MOST_OPERATIONS / step_cost(EnclosedSteps(model, method)))
     states = [steps.start(floats_of(start)[None])]
     far = _FAR**2 * max(1.0, np.abs(states[0][:, : model.size]).max())
+    work = context.float_work(calls_of(method), 1)
+    most = min(most, max(context.search.work_left / 2 / work, _FEWEST_STEPS))  # Half is kept for the sets.
     while len(states) < most and np.abs(states[-1][:, : model.size]).max() < far and not context.search.is_overdue:
         states.append(steps.step(states[-1]))
         if len(states) in _PAUSES and _is_steady(np.concatenate(states[len(states) // 2 :]), model.size):
             break
-    context.search.spend(len(states) * _STEP_WORK)
+    context.search.spend(len(states) * work)
     path = np.concatenate(states)
     usable = np.abs(path).max(axis=1) < _HUGE
     return path[: max(1, usable.sum())], not np.abs(path[-1, : model.size]).max() < far / _FAR
 
 
 def _is_steady(tail: Floats, size: int) -> bool:
-    """Some coordinate drifts one way, and is not gathering speed."""
+    """Some coordinate drifts one way without gathering speed, or else the run has stopped growing."""
     moves = np.diff(tail[:, :size], axis=0)
     one_way = (moves > 0).all(axis=0) | (moves < 0).all(axis=0)
-    return bool(one_way.any() and np.abs(moves[-1]).max() <= 1.001 * np.abs(moves[0]).max())
+    if one_way.any():
+        return bool(np.abs(moves[-1]).max() <= 1.001 * np.abs(moves[0]).max())
+    early, late = (np.abs(half).max() for half in np.array_split(tail[:, :size], 2))
+    return bool(late <= 1.01 * early)
 
 
 def _exteriors(context: Context, path: Floats, escapes: Callable[[Exterior], bool]) -> Iterator[Exterior]:

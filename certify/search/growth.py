@@ -47,7 +47,9 @@ class Answer(Findings):
 
 
 class Growth:
-    def __init__(self, context: Context, accepted: Sequence[Accepted], leaders: list[tuple[Method, float]]) -> None:
+    def __init__(
+        self, context: Context, accepted: Sequence[Accepted], leaders: list[tuple[Method, float]], refutes: bool
+    ) -> None:
         self.context, self.search, self.request, self.model = context, context.search, context.request, context.model
         self.completions = [Completion(context, item) for item in accepted if isinstance(item.claim, Target)]
         self.findings = Answer([item for item in accepted if not isinstance(item.claim, Target)])
@@ -58,7 +60,7 @@ class Growth:
             (method, 1.0) for method in [given or (proximal[0].method if proximal else None)] if method
         ]
         self.subject = self.request.subject(self.model.problem)
-        self._ran_out = False
+        self._refutes, self._ran_out = refutes, False
 
     def follow_starts(self) -> None:
         if self.request.starts is not None:
@@ -166,7 +168,7 @@ class Growth:
         return found
 
     def _refute(self, method: Method, run: Run, start: Vector | None) -> str:
-        if method == self.subject and (accepted := self._failure(method, run, start)):
+        if self._refutes and method == self.subject and (accepted := self._failure(method, run, start)):
             self.findings.accepted.append(accepted)
             if start is None or accepted.claim.fails_from(self.model, start):  # type: ignore[attr-defined]
                 return ""

@@ -83,6 +83,7 @@ class _Neighbourhood:
             ends = [points.copy(), points.copy()]
             ends[0][:, size:], ends[1][:, size:] = field.chart.lower[size:], field.chart.upper[size:]
             points = np.vstack([points, *ends])
+        self.context.search.spend(4 * self.context.jacobian_work(len(points)))  # with their resolvents and spectra
         return jacobians_at(self.context.search, points)
 
     def prox(self, jacobians: Floats, eta: fmpq) -> Floats:
@@ -166,13 +167,15 @@ def _basin(context: Context, point: Floats, eta: fmpq) -> Accepted | None:
         allowed = best + (1 - best) * (0.7 if start is None else 0.98)
         failures, limit = 0, near.largest
         for radius in near.radii() if best < 1 - 1e-9 else ():
+            if context.search.work_left <= 0:
+                return None
             claim = _local_claim(context, near, eta, radius, allowed) if radius <= limit else None
             if claim is not None:
                 with suppress(Rejected):
                     return context.search.accept(_on_its_branch(context, claim))
                 failures += 1
                 limit = radius * fmpq(9, 10) ** (2**failures)  # sampling has missed something, so retreat ever faster
-                if failures > 5 or context.search.work_left < 0:
+                if failures > 5:
                     break
     return None
 

@@ -14,7 +14,6 @@ from certify.checker.claim import Ball, Guarantee
 from certify.checker.coverage import box_of_starts
 from certify.methods.method import CUSTOM, Method, families
 from certify.provers.witnesses import floats_of
-from certify.provers.work import is_costly
 from certify.search import contraction, decrease, dissipation
 from certify.search.candidates import Candidate, candidates
 from certify.search.context import Context, Findings
@@ -27,6 +26,7 @@ SOLUTIONS = 6  # that get a basin of their own
 _LEADERS = 3
 _TRIAL_STARTS = 48
 _TRIAL_WORK = 2.0  # at effort 1
+_SHORTEST_TRIAL = 200, 160  # calls of F, and runs in a batch
 _LARGE = 128  # variables, beyond which only the methods that were asked about are given a local guarantee
 
 
@@ -59,7 +59,7 @@ def find(context: Context) -> Choice:
 def _safest(context: Context, names: list[str]) -> Iterator[Method]:
     """The settings that dissipation does best with. They may be slower, but they serve every start."""
     batch = {name: value for name, value in context.request.others.items() if name == "batch"}
-    for name in names[: 1 if is_costly(context.model) else None]:
+    for name in names:
         if method := dissipation.propose(context, name, balls=context.model.size > contraction.LEMMA_SIZE):
             yield Method.of(name, method.parameters | batch)
 
@@ -139,7 +139,7 @@ def _choose(
         wide = decrease.widest_settings(context, [one for one in options if one.name in asked], solutions[0])
         if wide is not None:
             leaders.insert(0, Trial(wide, leaders[0].share if leaders else 1.0, wide.cost))
-    return leaders, listed if size <= _LARGE and not is_costly(context.model) else listed[:1]
+    return leaders, listed if size <= _LARGE else listed[:1]
 
 
 def _may_contract(candidate: Candidate, size: int, given: Mapping[str, fmpq]) -> bool:
@@ -165,7 +165,7 @@ def _distinct(trials: list[Trial]) -> Iterator[Trial]:
 def _trial_starts(context: Context) -> list[Floats]:
     """Of the user's, or else of the region. None if that is unbounded, or if runs are costly."""
     model, box = context.model, context.request.starts or box_of_starts(context.model)
-    if context.request.starts is None and is_costly(model):
+    if context.request.starts is None and context.float_work(*_SHORTEST_TRIAL) > _TRIAL_WORK * max(context.effort, 2):
         return []
     if box is None and np.isfinite(ends := np.array(model.region.float_box)[:, : model.size]).all():
         return [context.field.feasible(sample_box(ends[0], ends[1], _TRIAL_STARTS // 8))]

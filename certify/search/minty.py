@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -11,8 +11,9 @@ import numpy as np
 from flint import fmpq
 from msgspec import structs
 
+from certify.algebra.functions import Floats
 from certify.algebra.rounding import exact, float_nearest, short_above, short_below
-from certify.checker.claim import Ball
+from certify.checker.claim import Ball, Vector
 from certify.checker.geometry import require_inside
 from certify.checker.theorems.minty import Solution, WeakMinty
 from certify.checker.theorems.minty_methods import ExtragradientPlus, FastExtragradient, MintyProximal, Sublinear
@@ -20,7 +21,6 @@ from certify.conditions.quantities import QUANTITIES
 from certify.errors import Rejected, Unsupported
 from certify.model.region import Region
 from certify.provers.witnesses import floats_of
-from certify.provers.work import is_costly
 from certify.search.balls import largest_radius, plain_above, plain_below
 from certify.search.context import Context, Findings
 from certify.search.minty_survey import (
@@ -32,6 +32,7 @@ from certify.search.minty_survey import (
     locate,
     prove_far,
     prove_near,
+    survey_rays,
 )
 
 _WORK = 1.5  # at effort 1
@@ -101,8 +102,7 @@ def find(context: Context) -> Findings:
     if not theorems or not (_is_convex_concave(context) or context.model.size <= largest):
         return findings
     # These theorems have one step size, so with two they would be about other settings than those given.
-    has_two_steps = request.others.get("step_max", request.step) != request.step
-    if has_two_steps or (is_costly(context.model) and request.method != "feg"):
+    if request.others.get("step_max", request.step) != request.step:
         return findings
     if not len(context.equilibria):
         return Findings(notes=["No sublinear bound: no stationary point was found."] if request.method else [])
@@ -140,13 +140,17 @@ class _Finder:
                 return any(findings.attempt(self.search, claim) for claim in self._local(theorem, self.solution))
         return False
 
+    def _surveyed(self, solution: Solution, radii: Floats, suspects: Sequence[Vector] = ()) -> Survey:
+        self.context.pay(self.context.jacobian_work(len(radii) * len(survey_rays(self.model.size))))
+        return Survey(self.context.field, solution, radii, suspects)
+
     def _pairwise_everywhere(self) -> WeakMinty | None:
         if _is_convex_concave(self.context):
             return WeakMinty(_ZERO)
         rho = self.context.proved("rho")
         if self.solution is None or rho is None:
             return None
-        survey = Survey(self.context.field, self.solution, np.geomspace(1e-2, 1e3, 24))
+        survey = self._surveyed(self.solution, np.geomspace(1e-2, 1e3, 24))
         least = float(survey.pairwise[-1]) if len(survey.radii) else math.inf
         for margin in (1.001, *_MARGINS):
             if 0 < margin * least * float_nearest(rho) < 1:
@@ -191,7 +195,7 @@ class _Finder:
         if self._survey is None:
             witnesses = (self.context.brackets[name].claim.witness for name in ("rho", "beta"))
             suspects = [witness.point for witness in witnesses if witness]
-            self._survey = Survey(self.context.field, solution, float_nearest(largest) * _LADDER, suspects)
+            self._survey = self._surveyed(solution, float_nearest(largest) * _LADDER, suspects)
         survey = self._survey
         places = len(survey.radii)
         # Beyond the plane, samples miss more and tight proofs cost more.

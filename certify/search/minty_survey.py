@@ -78,6 +78,10 @@ def _simple_rows(matrix: Floats) -> Rows:
     return tuple(_simple(row, np.full(len(row), 1e-13 * np.abs(matrix).max())) for row in matrix)
 
 
+def survey_rays(size: int) -> Floats:
+    return directions(size, 64 if size <= 4 else 16)
+
+
 class Survey:
     """Float estimates on spheres of rising radius. Entry i of `beta`, `rho` and `pairwise` covers the ball i."""
 
@@ -92,7 +96,7 @@ class Survey:
         self._ridge = 1e-12 * (np.abs(tangent).max() ** 2 or 1.0) * np.eye(size)
         weakest = np.nan_to_num(eigenbasis(tangent + tangent.T, tangent.T @ tangent + self._ridge)[1][:, :1].T)
         weakest /= np.linalg.norm(weakest) or 1.0
-        rays = np.vstack([directions(size, 64 if size <= 4 else 16), weakest, -weakest])
+        rays = np.vstack([survey_rays(size), weakest, -weakest])
         offsets = self.radii[:, None, None] * rays
         for suspect in suspects:
             away = floats_of(suspect)[:size] - centre

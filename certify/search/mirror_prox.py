@@ -25,7 +25,6 @@ from certify.provers.search import Search
 from certify.search.balls import rational_centre, short_rate
 from certify.search.context import Context, Findings
 from certify.search.monotone_constants import FeasibleConstants, kkt_point
-from certify.search.trials import float_work
 
 _WORK = 4.0  # at effort 1
 _SHARES = tuple(fmpq(share, 100) for share in (95, 90, 80, 70, 60))  # of the longest step that is allowed
@@ -132,7 +131,7 @@ class _Attempt:
         point = field.feasible(np.zeros((1, self.model.size)))
         for _ in range(_MOST_STEPS):
             point, before = steps.step(point), point
-            self.search.spend(float_work(self.context, 2, 1))
+            self.search.spend(self.context.float_work(2, 1))
             if not np.abs(point - before).max() > 1e-14 or self.search.work_left <= 0:
                 break
         if not np.isfinite(point).all():

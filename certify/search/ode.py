@@ -22,7 +22,6 @@ from certify.errors import Rejected, Unsupported
 from certify.model.jets import FloatJet
 from certify.model.task import Task
 from certify.provers.witnesses import floats_of
-from certify.provers.work import is_costly
 from certify.search.balls import directions, largest_radius, rational_centre
 from certify.search.context import Context, Findings
 
@@ -42,9 +41,8 @@ class Unproved(Exception):
 def find(context: Context) -> Findings:
     """Only a user who asked about an ODE is told why it has no guarantee."""
     findings, request = Findings(), context.request
-    if request.method is None and is_costly(context.model):
-        return findings
-    with np.errstate(all="ignore"):
+    work = context.search.work_left if request.method else len(_METHODS) * _WORK * context.effort
+    with np.errstate(all="ignore"), context.search.limited(work):
         for method in (method for method in _METHODS if request.wants(f"{method}-ode")):
             try:
                 findings.accepted.append(accepted := _guarantee(context, Decay(method, context.step)))
@@ -107,6 +105,7 @@ def _guarantee(context: Context, condition: Decay) -> Accepted:
 def _measure(context: Context, condition: Decay, points: Floats) -> tuple[Floats, Floats]:
     """At each point, the greatest decay rate (NaN if there is none) and F'PF."""
     model = context.model
+    context.pay(2 * context.jacobian_work(len(points)))  # The pencil holds third derivatives too.
     task = Task(model.objective, model.n, model.m, condition, model.region)
     jet = FloatJet(task, _spread_parameters(context, points))
     return eigenbasis(*condition.pencil(jet))[0][:, 0], energy(jet, condition.method, condition.step)[:, 0, 0]
@@ -131,7 +130,7 @@ def _claims(context: Context, condition: Decay, centre: Vector, decay: fmpq | No
     size, start, point = context.model.size, context.request.start, floats_of(centre)
     limit = largest_radius(context.field, centre)
     clearance = _UNBOUNDED if limit is None else float_nearest(limit)
-    if not clearance > 0 or size > _SUBDIVIDED or is_costly(context.model):
+    if not clearance > 0 or size > _SUBDIVIDED:
         return
     rays, radii = directions(size, 32 if context.model.ring.dimension == 2 else 128), clearance * _RADII
 

@@ -15,7 +15,7 @@ from certify.provers.witnesses import floats_of
 from certify.search.candidates import Linearisation
 from certify.search.context import Context
 from certify.search.equilibria import DENSE_SIZE, kkt_points
-from certify.search.trials import FAR, calls_of, float_work
+from certify.search.trials import FAR, calls_of
 
 _FIRST_LOOK = 32
 _CYCLING_STEPS = 2048  # after which a run that is getting no nearer any solution is given up
@@ -75,7 +75,7 @@ def _settled(context: Context, point: Floats) -> Floats:
     field, margin = context.field, 0.01 * Linearisation(context, point).scale
     while context.search.work_left > 0:
         value, jacobian = field(point[None])[0], field.jacobian(point[None])[0]
-        context.search.spend(_newton_work(context))
+        context.search.spend(context.jacobian_work(1))
         if not np.isfinite(jacobian).all():
             break
         eta = margin - 0.55 * min(np.linalg.eigvalsh(jacobian + jacobian.T)[0], 0)
@@ -89,11 +89,6 @@ def _settled(context: Context, point: Floats) -> Floats:
         else:
             margin = 4 * eta
     return np.empty((0, len(point)))
-
-
-def _newton_work(context: Context) -> float:
-    size = context.model.size
-    return (2 + size**0.6) * float_work(context, 1, 1) + size**3 / 1e10
 
 
 def linearised(context: Context, point: Floats) -> Linearisation:
@@ -119,7 +114,7 @@ def observe(context: Context, method: Method, start: Floats) -> Run:
         late, length = list[Floats](), max(count, _FIRST_LOOK)
         while len(late) < length and (not count or context.search.work_left > 0):
             late.append(state := steps.step(state))
-            context.search.spend(float_work(context, calls_of(method), 1))
+            context.search.spend(context.float_work(calls_of(method), 1))
             if not (np.abs(state[0, :size]) < far).all():
                 grows = len(late) < 2 or np.abs(late[-2]).max() > 10 * np.abs(start).max() or np.isfinite(state).all()
                 return Run("escapes" if grows else "stops")
@@ -127,7 +122,7 @@ def observe(context: Context, method: Method, start: Floats) -> Run:
             return Run("unfinished", late=state)
         count, path = count + length, np.concatenate(late)
         limits = kkt_points(field.subproblem, field.feasible(path[-1:, :size]), field.half, most_steps=12)
-        context.search.spend(8 * _newton_work(context))
+        context.search.spend(8 * context.jacobian_work(1))
         if len(limits) and _is_nearing(path[:, :size], limits[0], attracts(context, method, limits[0]), field.half):
             return Run("converges", linearised(context, limits[0]).point)
         moves = [np.linalg.norm(np.diff(half, axis=0), axis=1).max() for half in np.array_split(path, 2)]

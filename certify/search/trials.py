@@ -30,11 +30,6 @@ _NUDGE = 1e-7  # in half-widths of the region
 _MILD_STRETCH = 3  # of the gap between twins
 
 
-def float_work(context: Context, method_calls: int, rows: int) -> float:
-    """Of one step in floats: NumPy's fixed cost, and the arithmetic."""
-    return method_calls * (1e-4 + rows * (context.model.field.cost + 20 * context.model.size) * 1.5e-9)
-
-
 def calls_of(method: Method) -> int:
     """A prox is worth about this many gradients."""
     return sum({"F": 1, "prox": 60}.get(call.oracle, 0) for call in method.step.calls) or 1
@@ -56,9 +51,10 @@ def arrivals(
         if lull and count > lull + 2 * found.max():
             break
         states, rows = states[~(arrived | lost)], rows[~(arrived | lost)]
-        if not len(rows) or context.search.work_left <= 0:
+        work = context.float_work(_LOOK * calls_of(method), len(rows))
+        if not len(rows) or not context.search.deadline.affords(work):
             break
-        context.search.spend(_LOOK * float_work(context, calls_of(method), len(rows)))
+        context.search.spend(work)
         for _ in range(_LOOK):
             states = steps.step(states)
     return found
@@ -143,7 +139,7 @@ def _tried(context: Context, group: list[Candidate], starts: Floats, solutions: 
             if twins > 1:
                 gaps = np.fmax(gaps, np.abs(states[: len(rows), : model.size] - states[len(rows) :, : model.size]))
         stretch[rows] = np.maximum(stretch[rows], (gaps / half).max(axis=1) / _NUDGE)
-        context.search.spend(0.001 + look * float_work(context, round(group[0].evaluations), len(states)))
+        context.search.spend(0.001 + look * context.float_work(round(group[0].evaluations), len(states)))
         count, now = count + look, distances(states)
         arrived = (now < _NEAR) & (now <= before + 1e-9)
         found[rows[arrived]] = count
