@@ -83,6 +83,9 @@ def test_the_value_is_that_of_pytorch(loss):
     ("loss", "text"),
     [
         (lambda: W.norm() ** 2 - 0.1 * (d * d).sum(), "sumsq(W) - 0.1*sumsq(d)"),
+        (lambda: b[:1].norm() ** 2 - d[:1].norm(), "b[0]^2 - abs(d[0])"),
+        (lambda: (W.square().sum() + b.square().mean()).sqrt() ** 2, "sumsq(W) + mean(b^2)"),
+        (lambda: (W.square().sum() - b.square().sum()).sqrt() ** 2, "sqrt(sumsq(W) - sumsq(b))^2"),
         (lambda: torch.log(1 + torch.exp(W @ d)).mean(), "mean(softplus(W @ d))"),
         (lambda: (b.clamp(min=0) - b * 2 + torch.log1p(torch.exp(-b.abs()))).mean(), "mean(softplus(b) - 2*b)"),
         (lambda: F.binary_cross_entropy(b.sigmoid(), BITS[0]), "mean(softplus(data1*b))"),

@@ -77,12 +77,16 @@ def divide(left: Any, right: Any, rounding: str | None = None) -> Term:
     return entrywise("{0}/{1}", left, right)
 
 
+def _is_sum_of_squares(term: Term) -> bool:
+    adds = term.form == "{0} + {1}" or term.form.startswith(("sum({0}", "mean({0}"))
+    return term.form in ("sumsq({0})", "{0}^2") or (adds and all(map(_is_sum_of_squares, term.operands)))
+
+
 def power(base: Any, exponent: Any) -> Term:
     if isinstance(base, Term) and isinstance(exponent, int | float) and exponent > 0 and exponent % 2 == 0:
         base = base.inside("abs({0})") or base
         # A squared norm is smooth at 0, where its square root is not.
-        total = base.inside("sqrt({0})")
-        if total and (total.form == "sumsq({0})" or (total.form[:4] == "sum(" and total.operands[0].form == "{0}^2")):
+        if (total := base.inside("sqrt({0})")) and _is_sum_of_squares(total):
             base, exponent = total, exponent // 2
         if exponent == 2:
             return entrywise("{0}^2", base)
@@ -177,7 +181,9 @@ def norm(term: Term, order: float, dims: Any, keepdim: bool, dtype: Any) -> Term
         raise InputError(f"only the norms of order 1 and 2 are supported, not {order}.")
     if order == 1:
         return reduction("sum", entrywise("abs({0})", term), dims, keepdim)
-    return entrywise("sqrt({0})", reduction("sum", power(term, 2), dims, keepdim))
+    total = reduction("sum", power(term, 2), dims, keepdim)
+    single = total.inside("{0}^2")  # The norm of one entry has a plain kink, which the theorems can treat.
+    return entrywise("abs({0})", single) if single else entrywise("sqrt({0})", total)
 
 
 def softmax(term: Term, dim: int, *_: Any) -> Term:
