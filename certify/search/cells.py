@@ -31,6 +31,7 @@ from certify.search.trials import arrivals, sample_box
 _SWOLLEN = 0.5  # of the region's half-width: the error at which a cell is given up
 _OUTGROWN = 4  # times its first radius
 _MOST_AXES = 8  # beyond which no number of cells could fill a region
+_FEW_LEVELS = 4  # beyond that many axes, where each level narrows only one of them
 _PATIENCE = 4  # units of work at effort 1, after which a level must gain its share
 _SAMPLES = 1024
 _SURVEY = 0.2  # of the work, for running the samples
@@ -51,7 +52,9 @@ class Destination:
 def carry_box(context: Context, steps: EnclosedSteps, goal: Destination, lower: Vector, upper: Vector) -> Grid | None:
     """A grid all of whose cells are carried, if one is found."""
     cover = _Cover(context, steps, replace(goal, lull=0), lower, upper, 1 if Frame(lower, upper).is_thin else 16)
-    grid = cover.grid(0, 0.0, lambda share: None) if cover.served.all() else None
+    if not cover.served.all():
+        return None
+    grid = cover.grid(0, 0.0, lambda share: None, MAX_LEVELS if len(cover.frame.axes) <= _MOST_AXES else _FEW_LEVELS)
     return grid if grid is not None and (grid.leaves[1] >= 0).all() else None
 
 
@@ -108,7 +111,9 @@ class _Cover:
             return None
         return int(levels[np.argmax(success >= min(0.2, success[gains.argmax()]))]) - 2 * self.frame.has_raster
 
-    def grid(self, first: int, tolerance: float, report: Callable[[float], None]) -> Grid | None:
+    def grid(
+        self, first: int, tolerance: float, report: Callable[[float], None], last: int = MAX_LEVELS
+    ) -> Grid | None:
         """With no tolerance, it goes on until every cell is carried or the work is spent."""
         cells, abandoned, levels, share = Cells.whole(), Cells.whole().take([]), list[Integers](), 0.0
         wanted, work = float(self.served.mean()), self.search.work_left
@@ -128,7 +133,7 @@ class _Cover:
             enough = bool((wanted < 1 or not is_patient) and missing < tolerance * (1 + spent) * share)
             enough |= bool(not is_patient and cost > 1 and share - share_before < tolerance * cost / 2)
             nodes_left = MAX_NODES - sum(map(len, levels)) - 3 * count
-            if enough or level == MAX_LEVELS or nodes_left < 0 or self._is_spent or not self.frame.axes:
+            if enough or level == last or nodes_left < 0 or self._is_spent or not self.frame.axes:
                 worth[:] = False
             levels.append(np.where(counts >= 0, CARRIED + counts, np.where(worth, SPLIT, OPEN)))
             abandoned = _joined(abandoned, cells.take(levels[-1] == OPEN))

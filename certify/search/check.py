@@ -96,7 +96,7 @@ def check(context: Context, briefly: bool = False) -> Analysis:
         found += [monotone.beyond(context, convex, [general, *found]), mirrored]
         guarantees = [item for findings in (*found, general) for item in findings.accepted]
         leaders = general.leaders if isinstance(general, methods.Choice) else []
-        growth = Growth(context, guarantees, leaders, refutes=not briefly)
+        growth = Growth(context, guarantees, leaders, thorough=not briefly)
         growth.follow_starts()
         landscape = [] if briefly else _landscape(context, growth.covers_starts)
         with search.limited(0 if briefly else search.work_left):

@@ -31,6 +31,7 @@ _REGION_WORK = 12  # at effort 1
 _SIDE_WORK = 1.5  # likewise, for the region when a start is what was asked about
 _PROXIMAL_SHARE = 0.25  # of that, since each of its cells costs as much as dozens of an explicit method's
 _ADVICE_WORK = 3  # at effort 1
+_NARROWINGS = 4, 32, 1024  # of a box of starts
 _LARGE = 256  # variables, beyond which only a short path can be enclosed
 _KEPT_WORK = 0.2  # of what is left, for the claims that come after
 _OUTCOMES = {
@@ -48,8 +49,9 @@ class Answer(Findings):
 
 class Growth:
     def __init__(
-        self, context: Context, accepted: Sequence[Accepted], leaders: list[tuple[Method, float]], refutes: bool
+        self, context: Context, accepted: Sequence[Accepted], leaders: list[tuple[Method, float]], thorough: bool
     ) -> None:
+        """Unless `thorough`, no work goes to failures or to advice."""
         self.context, self.search, self.request, self.model = context, context.search, context.request, context.model
         self.completions = [Completion(context, item) for item in accepted if isinstance(item.claim, Target)]
         self.findings = Answer([item for item in accepted if not isinstance(item.claim, Target)])
@@ -60,7 +62,7 @@ class Growth:
             (method, 1.0) for method in [given or (proximal[0].method if proximal else None)] if method
         ]
         self.subject = self.request.subject(self.model.problem)
-        self._refutes, self._ran_out = refutes, False
+        self._is_thorough, self._ran_out = thorough, False
 
     def follow_starts(self) -> None:
         if self.request.starts is not None:
@@ -81,7 +83,7 @@ class Growth:
             self.findings.accepted += filter(None, (one.accepted() for one in self.completions))
             if self.subject is not None and self.request.starts is None and not self._of(self.subject):
                 self.findings.notes.append(f"{_capital(method_text(self.subject))}: {self._obstacle(self.subject)}.")
-            if self.subject is not None and not self._is_covered(self.subject):
+            if self._is_thorough and self.subject and not (self.findings.advice or self._is_covered(self.subject)):
                 with self.search.limited(
                     min(_ADVICE_WORK * self.context.effort, self.search.work_left / 2), fixed=True
                 ):
@@ -152,7 +154,21 @@ class Growth:
                 return self._refute(method, other, _within(starts, point))
             if other.limit is not None and not completion.leads_to(other.limit):
                 return "some starts in the box are observed to go to different solutions, so ask about smaller boxes"
-        return f"it is observed to converge, but that was not proved{self._more_time()}"
+        if not (more_time := self._more_time()) and method == self.subject and self._is_thorough:
+            self.findings.advice = self._narrower(completion, starts)
+        return f"it is observed to converge, but that was not proved{more_time}"
+
+    def _narrower(self, completion: Completion, starts: tuple[Vector, Vector]) -> str:
+        """Advice that has been put to the proof. The answer does not keep that proof, since it is of other starts."""
+        for factor in _NARROWINGS if self.request.spread else ():
+            cuts = [(high - low) * (factor - 1) / (2 * factor) for low, high in zip(*starts)]
+            lower, upper = (
+                tuple(end + sign * cut for end, cut in zip(ends, cuts)) for sign, ends in zip((1, -1), starts)
+            )
+            with self.search.limited(self.search.work_left / 3, fixed=True):
+                if Completion(self.context, completion.plain).reach((lower, upper)):
+                    return f"Try a box of starts that is {factor} times narrower, about the same centre."
+        return ""
 
     def _observe(self, method: Method, point: Floats) -> Run:
         try:
@@ -168,7 +184,7 @@ class Growth:
         return found
 
     def _refute(self, method: Method, run: Run, start: Vector | None) -> str:
-        if self._refutes and method == self.subject and (accepted := self._failure(method, run, start)):
+        if self._is_thorough and method == self.subject and (accepted := self._failure(method, run, start)):
             self.findings.accepted.append(accepted)
             if start is None or accepted.claim.fails_from(self.model, start):  # type: ignore[attr-defined]
                 return ""

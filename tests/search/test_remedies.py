@@ -146,3 +146,17 @@ def test_a_network_without_weight_decay_is_given_some():
     assert "sumsq(W) + sumsq(b) + sumsq(v)" in text and "sumsq(d)" not in text
     changed = certify.Problem.from_dict(keys | {"objective": f"{keys['objective']} {text}"})
     assert certify.check(changed, **question).converges
+
+
+def test_a_box_of_starts_in_many_variables_gets_a_narrower_one_that_works():
+    objective = "sum(x^4/12 - 0.03*x^2) + 3*x @ y - sum(y^4/12 - 0.03*y^2)"
+    problem = certify.Problem(objective, ["x[5]"], ["y[5]"], {"x": (-1, 1), "y": (-1, 1)})
+
+    def ask(half):
+        start = f"x={0.4 - half}:{0.4 + half},y={-half}:{half}"
+        return certify.check(problem, method="egm", step=0.1, start=start, time_limit=15, tol=0.1)
+
+    wide = ask(0.5)
+    (factor,) = re.findall(r"Try a box of starts that is (\d+) times narrower", " ".join(wide.notes))
+    assert wide.verdict == "undecided" and not any("Try --step" in note or "is enough" in note for note in wide.notes)
+    assert ask(0.5 / int(factor)).verdict == "converges"
