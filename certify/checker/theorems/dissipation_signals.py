@@ -133,7 +133,7 @@ class Window:
             self._marks.append(self.width)
 
     def _fresh(self, directions: Floats) -> Signal:
-        self.owners += self.space.players[np.abs(directions).argmax(axis=0)].tolist()
+        self.owners += self.space.players[directions.argmax(axis=0)].tolist()
         self.width += directions.shape[1]
         return self.space.floats(directions @ self._units[self.width - directions.shape[1] : self.width])
 

@@ -158,13 +158,6 @@ def _boxes(model: Model, simplices: list[range], allowed: int) -> Iterator[tuple
 
 def _is_affine_in(graph: Graph, simplex: range) -> bool:
     """True only if the Jacobian is, while the other variables are held."""
-
-    def held(node: Node) -> Node:
-        if isinstance(node.operation, Coordinates) and not np.isin(node.operation.indices, simplex).any():
-            return node.data(np.full(node.shape, fmpq(1), dtype=object))
-        return node
-
     roots = graph.components or [term.node for term in graph.terms]
-    whole, quadratic = degrees(roots), 2 if graph.components else 3
-    rest = [rewritten(root, held) for root in roots if whole[root] > quadratic]
-    return all(degrees([root])[root] <= 1 for root in rest)
+    whole, own, quadratic = degrees(roots), degrees(roots, simplex), 2 if graph.components else 3
+    return all(whole[root] <= quadratic or own[root] <= 1 for root in roots)

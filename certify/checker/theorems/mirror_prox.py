@@ -90,7 +90,7 @@ class MirrorProx(Guarantee, tag=NAME, frozen=True):
         constants = self.constants
         insist(self.method.name == NAME and not self.method.batch, f"the theorem is about {NAME} with exact gradients")
         self.method.require_genuine(checker.model.problem)
-        insist(0 <= self.step_beta < 1, "the step times beta is not below 1")
+        insist(0 <= self.step_beta < 1, "the step times beta is not in [0, 1)")
         split, steps = split_of(checker), steps_by_player(self.method)
         constants.check(checker if split.model is checker.model else Checker(split.model, self.lemmas))
         insist((constants.lipschitz or norms_of(checker)).times(steps) <= self.step_beta, "beta is more than is stated")
