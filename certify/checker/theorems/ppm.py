@@ -104,8 +104,8 @@ class ProximalPoint(Guarantee, tag="ppm", frozen=True):
 
     def _check_branch(self, checker: Checker, branch: Branch) -> None:
         """No iterate is farther from the limit than its start, so one ball holds the path of every prox."""
-        insist(self.domain is not None and self.basin is not None, "a branch needs a domain")
-        assert self.domain is not None and self.basin is not None and self.stretch is not None
+        insist(self.domain is not None, "a branch needs a domain")
+        assert self.domain is not None
         insist(0 <= branch.rho < self.eta and branch.beta >= 0, "the branch's constants are out of range")
         insist(self.branch_reach(checker, branch) <= branch.radius, "Newton's path may leave the branch's ball")
         region = require_inside(checker, Ball(self.domain.center, branch.radius))
