@@ -104,10 +104,7 @@ def step_scheme(rule: Rule, numbers: Mapping[str, Any]) -> Scheme:
 
 def exact_value(node: syntax.Node, numbers: Mapping[str, Any]) -> fmpq:
     """Of an expression that is rational arithmetic on single numbers."""
-    value = _Expansion([], numbers).value(node)
-    if isinstance(value, dict) or value[0] != value[1]:
-        raise InputError(f"{quote(node.text)} is not a single number.")
-    return fmpq(value[0])
+    return fmpq(_Expansion([], numbers).value(node)[0])
 
 
 def _is_zero(weight: Any) -> bool:
@@ -158,7 +155,7 @@ class _Expansion:
                 return _product(self.value(left), _power(self.value(right), (-1, -1), node))
             case syntax.Binary("^", left, right):
                 return _power(self.value(left), self.value(right), node)
-            case syntax.Call("players", (first, second)):
+            case syntax.Call("players", (first, second)) if self._slots:  # Outside a rule it is a [let] function.
                 return _total([_product((1, 0), self.value(first)), _product((0, 1), self.value(second))])
             case syntax.Call(oracle, arguments) if self._slots:
                 return self._call(oracle, [self.value(argument) for argument in arguments], node)
