@@ -146,7 +146,7 @@ def _relu(t: Any) -> Any:
 
 def _rational_if_exact(ball: arb) -> Any:
     """Values such as cos(0) and log(1)."""
-    return fmpq(ball.unique_fmpz()) if ball.is_exact() and ball.is_integer() and abs(ball) <= 1 else ball
+    return fmpq(ball.unique_fmpz()) if ball.is_exact() and ball.is_integer() else ball
 
 
 def _power(base: Any, exponent: Any) -> Any:

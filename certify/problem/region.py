@@ -63,7 +63,7 @@ class Regions:
                 if key == "where":
                     raise InputError(f"inequality constraints are not supported. {_KINDS}")
                 name, positions = self._select(key, [])
-                if positions.shape != self.positions[name].shape or "[" in key:
+                if "[" in key:
                     raise InputError("a constraint covers a whole variable. For a box, give one pair for each entry.")
                 if any(constraint.variable == name for constraint in found):
                     raise InputError(f"{quote(name)} is constrained twice.")
