@@ -15,6 +15,9 @@ from certify.provers.sampling import in_region, snap
 from certify.provers.witnesses import floats_of
 from certify.search.equilibria import FloatField
 
+_FITTING_STEPS = 6
+_SHARPNESS = 10  # of the soft maximum
+
 
 def rational_centre(field: FloatField, point: Floats, reach: float = 1e-9) -> Vector:
     """The simplest rational point within this share of the region's half-width."""
@@ -34,6 +37,22 @@ def directions(size: int, count: int) -> Floats:
 def unit_map(norm: Floats | None, size: int) -> Floats:
     """Rows times this map the Euclidean unit ball onto that of the norm."""
     return np.eye(size) if norm is None else np.linalg.inv(np.linalg.cholesky(norm))
+
+
+def fitted_basis(jacobians: Floats, basis: Floats) -> Floats:
+    """That of a unit ball in whose norm the largest gain is less, by descent on a soft maximum of the gains."""
+    lengths = 0.3 ** np.arange(5)[:, None, None]
+    for _ in range(_FITTING_STEPS):
+        left, gains, right = np.linalg.svd(np.linalg.solve(basis, jacobians @ basis))
+        top, after, before = gains[:, 0], left[:, :, 0], right[:, 0]
+        weights = np.exp(_SHARPNESS * (top - top.max()) / abs(1 - top.max()))
+        slope = (after.T * weights) @ after - (before.T * weights) @ before
+        trials = np.concatenate([basis[None], basis + 0.3 * lengths * (basis @ slope) / (np.linalg.norm(slope) or 1)])
+        worst = np.linalg.norm(np.linalg.solve(trials[:, None], jacobians @ trials[:, None]), 2, axis=(2, 3)).max(1)
+        if not worst.argmin():
+            break
+        basis = trials[worst.argmin()]
+    return basis
 
 
 def largest_radius(field: FloatField, centre: Vector, norm: Floats | None = None) -> fmpq | None:

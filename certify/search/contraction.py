@@ -28,7 +28,7 @@ from certify.errors import Rejected, Unsupported
 from certify.methods.method import Method
 from certify.model.stepping import EnclosedSteps, FloatSteps
 from certify.provers.work import data_rows
-from certify.search.balls import directions, largest_radius, rational_centre, rational_norm, short_rate
+from certify.search.balls import directions, fitted_basis, largest_radius, rational_centre, rational_norm, short_rate
 from certify.search.context import Context
 
 LEMMA_SIZE = 6  # variables, beyond which subdividing an ellipsoid costs more than it gives
@@ -39,6 +39,8 @@ _WORK_PER_OPERATION = 8e-10, 3e-10  # in the plane and beyond it; larger matrice
 _WORK_PER_DATA_ROW = 4e-7  # for enclosing its functions
 _ROUNDS = 7
 _RADII, _RAYS = 30, 24  # of the points that are sampled for a wider ball
+_WIDTH_WEIGHT = 3  # A ball twice as wide is worth eight times the steps.
+_REFITS = 3
 _LEMMA_WORK = 0.25  # for one ball, at effort 1
 _UNBOUNDED = 4  # the widest ball that is tried by lemmas where the region sets no limit
 
@@ -61,6 +63,10 @@ class _Ball:
     def log_width(self) -> float:
         """The logarithm of the radius of the Euclidean ball of the same volume."""
         return math.log(self.radius) - np.linalg.slogdet(self.metric.weights())[1] / (2 * self.metric.size)
+
+    @property
+    def merit(self) -> float:
+        return _WIDTH_WEIGHT * self.log_width + math.log(float_nearest(1 - self.rate))
 
 
 def prove(
@@ -93,9 +99,9 @@ class _Finder:
         plain = not self.method.memory and "prox" not in self.method.step.oracles
         is_cheap = enclosure_work(self.steps, _RADII * _RAYS) <= _LEMMA_WORK * max(self.context.effort, 1)
         if widen and plain and is_cheap and self.model.size <= LEMMA_SIZE and not self.is_affine:
-            wider = [ball for norm in norms if (ball := self._sampled_ball(*norm))]
-            widest = max(wider, key=lambda ball: ball.log_width, default=None)
-            if widest and (found := self._by_lemmas(widest, balls[0].log_width + 0.2 if balls else -math.inf)):
+            wider = [ball for norm, metric, *_ in norms if (ball := self._sampled_ball(norm, metric))]
+            best = self._refitted(max(wider, key=lambda ball: ball.merit)) if wider else None
+            if best and (found := self._by_lemmas(best, balls[0].merit + 0.2 if balls else -math.inf)):
                 return found
         for ball in balls:
             with suppress(Rejected):
@@ -170,25 +176,45 @@ class _Finder:
             )
         return claim
 
-    def _sampled_ball(self, norm: Norm, metric: Metric, gain: float, rate: fmpq) -> _Ball | None:
-        """The largest ball in the region on whose sampled points the gain is well within the rate."""
-        limit = self._limit(metric)
+    def _sampled_ball(self, norm: Norm, metric: Metric, near: float | None = None) -> _Ball | None:
+        """The ball in the region that seems best from sampled gains. Its radius is about `near`, if that is given."""
+        limit = float_nearest(self._limit(metric))
         if limit <= 0:
             return None
         size, basis = self.model.size, metric.unit_ball().middle
-        radii = float_nearest(limit) * 0.85 ** np.arange(_RADII)[::-1]
-        points = (self.enclosed.middle + radii[:, None, None] * (directions(size, _RAYS) @ basis.T)).reshape(-1, size)
+        top, shares = (
+            (limit, 0.85 ** np.arange(_RADII)) if near is None else (min(limit, 1.6 * near), 0.94 ** np.arange(14))
+        )
+        radii = top * np.append(shares, [shares[-1] / 2, 0])[::-1]
+        points = self._spheres(metric, radii)
         jacobians = np.nan_to_num(np.linalg.solve(basis, self._jacobian(Enclosure.point(points)).middle @ basis), nan=9)
         gains = np.sqrt(np.linalg.eigvalsh(jacobians.mT @ jacobians)[:, -1]).reshape(len(radii), -1).max(axis=1)
-        reaches = self._reaches(points, metric).reshape(len(radii), -1).max(axis=1)
-        gains, allowed = np.maximum.accumulate(gains), math.sqrt(float_nearest(rate))
-        count = int(np.logical_and.accumulate((gains < allowed) & (reaches <= 0.99 * float_nearest(limit))).sum())
-        if not count:
+        fits = self._reaches(points, metric).reshape(len(radii), -1).max(axis=1) <= 0.99 * limit
+        speeds = (1 - np.maximum.accumulate(gains)) * np.logical_and.accumulate(fits)
+        best = int(np.argmax(speeds * (radii / top) ** _WIDTH_WEIGHT))
+        if not (best and speeds[best] > 0):
             return None
-        seen = max(float(gains[count - 1]), gain)
         # Subdivision needs a margin, and more of one in more variables.
-        claimed = seen + (0.1 if size <= 2 else 0.35) * (1 - seen)
-        return _Ball(norm, metric, short_rate(claimed**2), float(radii[count - 1]))
+        claimed = 1 - (0.93 if size <= 2 else 0.65) * speeds[best]
+        return _Ball(norm, metric, short_rate(claimed**2), float(radii[best]))
+
+    def _spheres(self, metric: Metric, radii: Floats) -> Floats:
+        rays = directions(metric.size, _RAYS) @ metric.unit_ball().middle.T
+        return (self.enclosed.middle + radii[:, None, None] * rays).reshape(-1, metric.size)
+
+    def _refitted(self, ball: _Ball) -> _Ball:
+        """In turn, the norm is fitted to the Jacobians on the ball, and the ball to the norm."""
+        for _ in range(_REFITS):
+            points = self._spheres(ball.metric, ball.radius * np.array([1, 0.5]))
+            jacobians = np.nan_to_num(self._jacobian(Enclosure.point(points)).middle)
+            basis = fitted_basis(jacobians, ball.metric.unit_ball().middle)
+            norm = rational_norm(np.linalg.inv(basis @ basis.T).astype(float), float_nearest(1 - ball.rate) / 2)
+            found = self._sampled_ball(norm, Metric(self.model.size, norm), ball.radius)
+            # The Euclidean norm is easier to read, and is given up only for a clear gain.
+            if found is None or found.merit < ball.merit + (0.15 if ball.norm is None else 0.01):
+                break
+            ball = found
+        return ball
 
     def _limit(self, metric: Metric) -> fmpq:
         limit = largest_radius(self.context.field, self.center, None if metric.is_euclidean else metric.weights())
@@ -201,10 +227,10 @@ class _Finder:
             [0 * points[:, 0], *(metric.length(Enclosure.point(one) - self.enclosed) for one in seen[1:])], axis=0
         )
 
-    def _by_lemmas(self, ball: _Ball, least_log_width: float) -> Accepted | None:
+    def _by_lemmas(self, ball: _Ball, least_merit: float) -> Accepted | None:
         limit = self._limit(ball.metric)
         for shrink in (1, 0.8, 0.5):
-            if ball.log_width + math.log(shrink) < least_log_width:
+            if ball.merit + _WIDTH_WEIGHT * math.log(shrink) < least_merit:
                 break
             radius = min(short_below(exact(ball.radius * shrink * (1 + 1e-9)), 3), limit)
             # A longer reach is easier to prove, unless it meets a join.
