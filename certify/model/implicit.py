@@ -71,7 +71,9 @@ class Subproblem:
         found, rows = np.full(points.shape, np.nan), np.arange(len(points))
         unknown, error = guesses, residual(guesses, points)
         share, crossings = np.ones(len(points)), np.zeros(len(points))
-        for _ in range(_NEWTON_STEPS):
+        # Each variable may bring faces of its own across the path.
+        patience = max(1, points.shape[1] // 2) if self.nonsmooth else 1
+        for _ in range(patience * _NEWTON_STEPS):
             slope = self.jacobian(self._backward(unknown, eta)) @ self._slopes(unknown, eta) / eta
             move = -_solved(np.eye(points.shape[1]) + slope, error)
             length, size = _length(move), _length(error)
@@ -88,7 +90,7 @@ class Subproblem:
             crossings, taken = crossings + crossing, (on_path | crossing)[:, None]
             unknown, error = np.where(taken, trial, unknown), np.where(taken, after, error)
             share = np.where(crossing, 1.0, np.where(on_path, np.minimum(4 * share, 1), share / 4))
-            going = ~done & np.isfinite(length) & (crossings <= (_CROSSINGS if self.nonsmooth else 2))
+            going = ~done & np.isfinite(length) & (crossings <= (patience * _CROSSINGS if self.nonsmooth else 2))
             rows, unknown, error, share, crossings = (part[going] for part in (rows, unknown, error, share, crossings))
             if not len(rows):
                 break

@@ -106,7 +106,9 @@ class Nonsmooth:
         if not current.size:
             return current
         limits, age, points = self._limits(steps), np.zeros(1), np.where(np.isfinite(points), points, 0.0)
-        noise = 4e-16 * (np.abs(points).max(axis=-1, keepdims=True) + np.abs(self.offsets).max())
+        # A small point may have a large projection, as on a simplex, and the rounding is that of the larger.
+        sizes = np.abs(np.concatenate([points, self.project(points)], axis=-1))
+        noise = 4e-16 * (sizes.max(axis=-1, keepdims=True) + np.abs(self.offsets).max())
         for _ in range(_DUAL_ITERATIONS):
             arguments = self.project(points - ahead @ self.rows) @ self.rows.T + self.offsets
             following = np.clip(ahead + arguments / self._overlap, 0, limits)

@@ -1,0 +1,150 @@
+"""The proximal step in floats: which solution it takes, how accurately, and when it gives up."""
+
+import numpy as np
+import pytest
+from flint import fmpq
+from kit import plane
+from scipy.optimize import brentq
+from scipy.special import expit
+
+import certify
+from certify.errors import Unsupported
+from certify.methods.scheme import Call
+from certify.model import implicit
+from certify.model.implicit import Subproblem
+from certify.model.model import Model
+from certify.model.nonsmooth import Nonsmooth
+from certify.model.stepping import FloatOracles
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+# At eta = 1 and x = 0.9, the subproblem has a solution near 0.018, and Newton's path leads to another near -9.1.
+TWO_BRANCHES = "2*log(cosh(5*x)) - 5*softplus(-4*(x + 5)) - y^2/2"
+
+
+def branch(low, high, start):
+    return brentq(lambda w: w + 10 * np.tanh(5 * w) + 20 * expit(-4 * (w + 5)) - start, low, high)
+
+
+def prox_in(side, start):
+    oracles = FloatOracles.of(Model(plane(TWO_BRANCHES, region={"x": side})))
+    return oracles.subproblem.solve(np.array([[start, 0.0]]), 1.0)[0, 0]
+
+
+class Counted:
+    def __init__(self, field):
+        self.field, self.calls = field, 0
+
+    def __call__(self, points):
+        self.calls += 1
+        return self.field(points)
+
+
+def affine(matrix, offset, *parts):
+    matrix = np.array(matrix, dtype=float)
+    return Subproblem(Counted(lambda w: w @ matrix.T + offset), lambda w: np.tile(matrix, (len(w), 1, 1)), *parts)
+
+
+def on_a_line(field, slope, *parts):
+    return Subproblem(Counted(field), lambda w: slope(w)[..., None], *parts)
+
+
+def test_newtons_solution_is_kept_when_the_box_holds_it():
+    assert prox_in([-20, 0.1], 0.9) == pytest.approx(branch(-12, -8, 0.9))
+
+
+def test_newtons_solution_is_kept_when_the_box_holds_no_other():
+    assert branch(-1, 1, 0.9) > 0.015
+    assert prox_in([-1, 0.015], 0.9) == pytest.approx(branch(-12, -8, 0.9))
+
+
+def test_a_box_with_one_finite_end_also_selects_the_solution():
+    assert prox_in([-1, "inf"], 0.9) == pytest.approx(branch(-1, 1, 0.9))
+
+
+def test_a_run_that_has_overflowed_is_not_solved_again_in_the_box():
+    box = Nonsmooth(Model(plane("x*y"))).within(-np.ones(2), np.ones(2))
+    plain, boxed = affine(np.eye(2), 0), affine(np.eye(2), 0, None, (box,))
+    assert np.isnan([one.solve(np.array([[np.nan, 0.5]]), 1.0) for one in (plain, boxed)]).all()
+    assert boxed.field.calls == plain.field.calls
+
+
+@pytest.mark.parametrize("scale", [1, 1e-6, 1e-8])
+def test_newtons_path_does_not_jump_to_a_branch_with_a_smaller_residual(scale):
+    """The residual rises all the way from its root near 0.01 to the start. There is another root at -9.5."""
+
+    def field(w):
+        return 10 * np.tanh(5 * w) + 20 * expit(-60 * (w + 0.35))
+
+    def slope(w):
+        return 50 / np.cosh(5 * w) ** 2 - 1200 * expit(-60 * (w + 0.35)) * expit(60 * (w + 0.35))
+
+    problem = on_a_line(lambda w: scale * field(w / scale), lambda w: slope(w / scale))
+    found = problem.solve(np.array([[0.5 * scale]]), 1.0)[0, 0]
+    assert found / scale == pytest.approx(brentq(lambda w: w + field(w) - 0.5, 0, 0.5), rel=1e-9)
+
+
+def test_a_step_far_below_the_size_of_the_point_is_still_taken():
+    assert affine([[0]], 2.0**-45).solve(np.ones((1, 1)), 1.0)[0, 0] == 1 - 2.0**-45
+
+
+def test_a_solution_at_the_origin_is_found_through_rounding_in_the_field():
+    """The noise is what rounding leaves of terms as large as the Jacobian's entries, and it never lets F vanish."""
+    matrix = np.array([[5e5, -1e6], [0, 5e5]])
+    problem = affine(matrix, 0)
+    problem.field.field = lambda w: w @ matrix.T + np.where(w < 0, -8e-10, 8e-10) * [1, 0]
+    assert np.abs(problem.solve(np.zeros((1, 2)), 1.0)).max() < 1e-14
+
+
+def test_a_path_that_starts_at_a_fold_is_given_up_early():
+    """The residual is 1 + |w|."""
+    problem = on_a_line(lambda w: 1 + np.abs(w) - w, lambda w: np.where(w < 0, -2.0, 0.0))
+    assert np.isnan(problem.solve(np.zeros((1, 1)), 1.0)).all() and problem.field.calls < implicit._NEWTON_STEPS / 2
+
+
+def test_a_long_curved_path_does_not_try_the_whole_step_every_time():
+    """The residual is atan(w). From 1e5, Newton's step is 1e5 times too long, and only short shares of it pass."""
+    problem = on_a_line(lambda w: np.arctan(w) - w + 1e5, lambda w: 1 / (1 + w * w) - 1)
+    assert abs(problem.solve(np.array([[1e5]]), 1.0)[0, 0]) < 1e-9
+
+
+def test_a_start_where_one_slope_is_infinite_is_left_by_a_gradient_step():
+    """The first entry of F is the cube root of x, less 2, so x + F = 0 at x = 1."""
+
+    def jacobian(w):
+        return np.array([[[1 / (3 * np.cbrt(x) ** 2), 0], [0, 1]] for x in w[:, 0]])
+
+    problem = Subproblem(lambda w: np.stack([np.cbrt(w[:, 0]) - 2, w[:, 1]], axis=1), jacobian)
+    assert problem.solve(np.zeros((1, 2)), 1.0)[0] == pytest.approx([1, 0])
+
+
+@pytest.mark.parametrize("eta", [0.125, 8])
+def test_an_affine_step_with_kinks_meets_its_optimality_conditions_in_few_calls(eta):
+    """Each start is made from the wanted result w and a subgradient s there, as z = w + (F(w) + s)/eta."""
+    model = Model(plane("x^2 + 40*x*y - y^2 + relu(x) - relu(y)", side=None))
+    matrix, kinks = np.array([[2, 40], [-40, 2]]), Nonsmooth(model)
+    for wanted, slopes in [([0, 0.01], [0.5, 1]), ([0.01, 0], [1, 0.5]), ([0.02, 0.01], [1, 1])]:
+        problem = affine(matrix, 0, kinks)
+        found = problem.solve((wanted + (matrix @ wanted + slopes) / eta)[None], eta)
+        assert found[0] == pytest.approx(wanted, abs=1e-13) and problem.field.calls < 120
+
+
+def test_a_monotone_step_in_many_variables_is_found_across_many_faces(monkeypatch):
+    """The limits are lowered, so that twelve variables need more than two would be allowed."""
+    monkeypatch.setattr(implicit, "_NEWTON_STEPS", 100)
+    monkeypatch.setattr(implicit, "_CROSSINGS", 2)
+    rng, box = np.random.default_rng(0), dict.fromkeys("xy", [-1, 1])
+    coupling, offset, start = 100 * rng.normal(size=(6, 6)), 100 * rng.normal(size=12), rng.uniform(-1, 1, (1, 12))
+    matrix = np.block([[np.eye(6), coupling], [-coupling.T, np.eye(6)]])
+    problem = affine(matrix, offset, Nonsmooth(Model(certify.Problem("x @ y", ["x[6]"], ["y[6]"], constraints=box))))
+    found = problem.solve(start, 1.0)
+    assert found == pytest.approx(np.clip(start - found @ matrix.T - offset, -1, 1), abs=1e-9)
+
+
+def test_a_parameter_that_ranges_is_held_at_its_middle():
+    oracles = FloatOracles.of(Model(plane("a*x*y", let={"a": {"range": [2, 8]}})))
+    assert oracles.subproblem.field(np.array([[1.0, 2.0]])).tolist() == [[10, -5]]
+
+
+def test_an_unknown_oracle_is_refused():
+    with pytest.raises(Unsupported, match="no oracle hessian"):
+        FloatOracles.of(Model(plane("x*y"))).call(Call("hessian", (), (fmpq(1), fmpq(1))), [np.ones((1, 2))])
