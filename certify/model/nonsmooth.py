@@ -106,13 +106,12 @@ class Nonsmooth:
         if not current.size:
             return current
         limits, age, points = self._limits(steps), np.zeros(1), np.where(np.isfinite(points), points, 0.0)
-        # A small point may have a large projection, as on a simplex, and the rounding is that of the larger.
-        sizes = np.abs(np.concatenate([points, self.project(points)], axis=-1))
-        noise = 4e-16 * (sizes.max(axis=-1, keepdims=True) + np.abs(self.offsets).max())
+        # Rounding grows with all that a kink's argument may add up. A small point may have a large projection.
+        size = np.abs(np.concatenate([points, self.project(points)], axis=-1)).sum(axis=-1, keepdims=True)
         for _ in range(_DUAL_ITERATIONS):
             arguments = self.project(points - ahead @ self.rows) @ self.rows.T + self.offsets
             following = np.clip(ahead + arguments / self._overlap, 0, limits)
-            if not (np.abs(following - ahead) > noise + 4e-16 * following.max(axis=-1, keepdims=True)).any():
+            if not (np.abs(following - ahead) > 4e-16 * (size + following.sum(axis=-1, keepdims=True))).any():
                 return following
             age = np.where(((following - ahead) * (following - current)).sum(axis=-1, keepdims=True) > 0, age + 1, 1)
             current, ahead = following, following + (age - 1) / (age + 2) * (following - current)

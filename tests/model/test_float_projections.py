@@ -57,9 +57,31 @@ def test_a_chain_of_kinks_settles_at_the_accelerated_rate(monkeypatch, scale):
     """The dual has condition number cot(pi/2n)^2, and momentum gains a factor e in about its root of steps."""
     size = 16
     monkeypatch.setattr(nonsmooth, "_DUAL_ITERATIONS", int(1.3 * 36 / math.tan(math.pi / (2 * size))))
-    points = scale * np.array([[*np.linspace(0.9, -0.7, size), 0]])
-    found = Nonsmooth(model_of(chain(size), size)).prox(points, (100.0 * scale, 1.0))
-    assert found[0] / scale == pytest.approx([0.1] * size + [0], abs=1e-12)
+    points = scale * np.array([[*np.linspace(-9, -11, size), -10]])
+    found = Nonsmooth(model_of(f"{chain(size)} - relu(y)", size)).prox(points, (100.0 * scale, 1.0))
+    assert found[0] / scale == pytest.approx([-10] * (size + 1), abs=1e-11)
+
+
+def test_multipliers_far_larger_than_the_point_do_not_keep_the_kinks_from_settling(monkeypatch):
+    """The two kinks nearly oppose each other, so it takes a large multiple of each to bring x to their corner at 0."""
+    monkeypatch.setattr(nonsmooth, "_DUAL_ITERATIONS", 4000)
+    kinks = Nonsmooth(model_of("relu(x[0] + x[1]/30) + relu(x[1]/20 - x[0]) - relu(y)", 2))
+    points = np.random.default_rng(0).uniform([-0.1, 1, -1], [0.1, 2, 0], (40, 3))
+    assert kinks.prox(points, (1000.0, 1.0)) == pytest.approx(points * [0, 0, 1], abs=1e-10)
+
+
+def test_a_kink_across_many_variables_settles(monkeypatch):
+    monkeypatch.setattr(nonsmooth, "_DUAL_ITERATIONS", 10)
+    points = np.random.default_rng(0).uniform(0.95, 1.15, (200, 151))
+    found = Nonsmooth(model_of("relu(sum(x) - 150)", 150)).prox(points, (1.0, 1.0))[:, :150]
+    assert np.abs(found - (points[:, :150] + 1 - points[:, :150].mean(axis=1, keepdims=True))).max() < 1e-13
+
+
+def test_kinks_that_are_nearly_orthogonal_settle_nearly_as_fast_as_without_momentum(monkeypatch):
+    """A plain step leaves less than a fifth of the error, so 22 of them would do. A distant kink costs no accuracy."""
+    monkeypatch.setattr(nonsmooth, "_DUAL_ITERATIONS", 24)
+    kinks = Nonsmooth(model_of("abs(x[0]) + abs(x[1] + x[0]/10) - relu(y - 1e12)", 2))
+    assert np.abs(kinks.prox(np.array([[1.0, 2, 0]]), (10.0, 1.0))).max() < 1e-13
 
 
 def test_large_offsets_do_not_keep_the_kinks_from_settling(monkeypatch):

@@ -8,7 +8,7 @@ from flint import fmpq
 from kit import plane
 
 import certify
-from certify.algebra import polynomial
+from certify.algebra import polynomial, table
 from certify.algebra.affine import Affine
 from certify.algebra.polynomial import Poly
 from certify.conditions.curvature import Curvature
@@ -250,11 +250,17 @@ def test_a_field_is_enclosed_only_on_a_box_that_is_clear_of_every_pole_and_rough
     assert is_known(objective, lower, upper) == [known, known]
 
 
-def test_a_softmax_that_overflows_in_one_row_is_mended_there():
+@pytest.mark.parametrize("is_sparse", [False, True])
+def test_a_softmax_that_overflows_in_one_row_is_mended_there(monkeypatch, is_sparse):
+    """A sparse table keeps the overflow out of the entries for y."""
+    if is_sparse:
+        monkeypatch.setattr(table, "_DENSE_ENTRIES", 1)
     field = PolynomialField(Model(vector_problem("logsumexp(x) - y^2/2", 3)))
     share = 1 / (2 + math.e)
     wanted = [[share, share, 1 - 2 * share, 1], [0, 0.5, 0.5, 1]]
     assert field.values(np.array([[0.0, 0, 1, 1], [0, 900, 900, 1]])) == pytest.approx(np.array(wanted))
+    slopes = [[0, 0, 0, 0], [0, 0.25, -0.25, 0], [0, -0.25, 0.25, 0], [0, 0, 0, 1]]
+    assert field.jacobians(np.array([[0.0, 900, 900, 1]]))[0] == pytest.approx(np.array(slopes))
 
 
 def test_a_point_that_has_itself_overflowed_is_not_mended():
