@@ -71,10 +71,12 @@ def test_multipliers_far_larger_than_the_point_do_not_keep_the_kinks_from_settli
 
 
 def test_a_kink_across_many_variables_settles(monkeypatch):
+    """The prox is the projection onto the plane on which the two halves of x have equal sums."""
     monkeypatch.setattr(nonsmooth, "_DUAL_ITERATIONS", 10)
-    points = np.random.default_rng(0).uniform(0.95, 1.15, (200, 151))
-    found = Nonsmooth(model_of("relu(sum(x) - 150)", 150)).prox(points, (1.0, 1.0))[:, :150]
-    assert np.abs(found - (points[:, :150] + 1 - points[:, :150].mean(axis=1, keepdims=True))).max() < 1e-13
+    normal = np.repeat([1, -1, 0], [150, 150, 1])
+    points = np.random.default_rng(0).uniform(0.9, 1.1, (200, 301)) + normal / 20
+    found = Nonsmooth(model_of("relu(sum(x[0:150]) - sum(x[150:300]))", 300)).prox(points, (1.0, 1.0))
+    assert np.abs(found - (points - np.outer(points @ normal / 300, normal))).max() < 1e-13
 
 
 def test_kinks_that_are_nearly_orthogonal_settle_nearly_as_fast_as_without_momentum(monkeypatch):
