@@ -53,7 +53,7 @@ def least_of_sum_with_transpose(entries: Entries, size: int) -> float:
     from scipy.sparse.csgraph import connected_components
 
     rows, columns, middle, radius = _upper_triangle(entries, size)
-    if not np.isfinite(middle + radius).all():
+    if not np.isfinite([middle, radius]).all():
         return -np.inf
     on = rows == columns
     diagonal = np.zeros(size)
@@ -70,7 +70,10 @@ def least_of_sum_with_transpose(entries: Entries, size: int) -> float:
         bound = _least_dense if length <= _LARGEST_DENSE else _least_dominant
         at = place[rows[kept]], place[columns[kept]]
         blocks = diagonal[members].reshape(-1, length)
-        least.append(bound(blocks, at, middle[kept], radius[kept]) if length > 1 else blocks.min())
+        try:
+            least.append(bound(blocks, at, middle[kept], radius[kept]) if length > 1 else blocks.min())
+        except np.linalg.LinAlgError:  # The sum of a row has overflowed.
+            return -np.inf
     return float(np.min(least))
 
 
