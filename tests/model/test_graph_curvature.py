@@ -14,8 +14,9 @@ from certify.model.graph import layer as layer_module
 from certify.model.graph import structure as structure_module
 from certify.model.graph.arithmetic import FLOATS
 from certify.model.graph.layer import Layer
-from certify.model.graph.nodes import MIN, VARIABLES
+from certify.model.graph.nodes import MIN, VARIABLES, Node
 from certify.model.graph.program import Program
+from certify.model.graph.slices import slices_that_fit
 from certify.model.graph.structure import Structure
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -177,3 +178,8 @@ def test_batches_hold_each_cell_once(cells_at_once, lengths, monkeypatch):
 def test_one_unbounded_weight_cannot_be_cut_into_cells(ends):
     with pytest.raises(Unsupported, match="its weights and arguments are bounded"):
         next(layer_of("sum(tanh(X @ x))", "x[2]", ends=ends, X=X)._cells(0, 2))
+
+
+@pytest.mark.parametrize(("entries", "slices"), [(1, 256), (2**11, 256), (2**12, 128), (2**20, 1)])
+def test_an_argument_is_cut_into_as_many_as_256_slices_if_they_fit(entries, slices):
+    assert slices_that_fit(Node.start().coordinates(np.arange(entries), MIN)) == slices
