@@ -26,7 +26,8 @@ def counterexample(model: Model, task: Task, floor: fmpq, start: Vector) -> Vect
     """A point of the region at which the task's condition provably does not hold strictly above `floor`."""
     lower, upper = task.region.float_box
     centre, size = np.array([float_nearest(value) for value in start]), task.n + task.m
-    reach = np.where(np.isfinite(upper - lower), upper - lower, _REACH)
+    widths = upper - lower
+    reach = np.where(np.isfinite(widths), widths, _REACH)
     rng, least = np.random.default_rng(0), np.inf
     count = min(256, 2 + _OPERATIONS // size**3)
     for _ in range(_ROUNDS if count > 2 else 1):

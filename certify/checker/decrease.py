@@ -67,9 +67,14 @@ def _matrix(rows: int, columns: Sequence[dict[int, fmpq]]) -> Enclosure:
 
 def _form_norm(rows: int, columns: dict[Monomial, dict[int, fmpq]]) -> float:
     """The monomials of degree k, each times the root of its multinomial coefficient, make a vector of length |u|^k."""
-    counts = [math.factorial(len(key)) // math.prod(map(math.factorial, Counter(key).values())) for key in columns]
+    return float(spectral_norm(_matrix(rows, list(columns.values())) * _inverse_roots(list(columns))))
+
+
+def _inverse_roots(monomials: Sequence[Monomial]) -> Enclosure:
+    """Of their multinomial coefficients. One that is no float is lowered, which can only raise the norm."""
+    counts = [math.factorial(len(key)) // math.prod(map(math.factorial, Counter(key).values())) for key in monomials]
     scales = 1 / np.sqrt([float_below(count) for count in counts])
-    return float(spectral_norm(_matrix(rows, list(columns.values())) * Enclosure(scales, pad(np.zeros(1), scales, 4))))
+    return Enclosure(scales, pad(np.zeros(1), scales, 4))
 
 
 class Gains:

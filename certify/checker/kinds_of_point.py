@@ -10,9 +10,10 @@ from typing import Literal
 
 import numpy as np
 
-from certify.algebra.affine import Affine, pad
+from certify.algebra.affine import Affine
 from certify.algebra.eigenvalues import eigenbasis, least_eigenvalue
 from certify.algebra.enclosure import Enclosure
+from certify.algebra.rounding import exact
 
 Kind = Literal["saddle", "minimax", "neither"]
 KIND_WORDS: Mapping[Kind | None, str] = {
@@ -74,5 +75,5 @@ def kind_of(jacobian: Enclosure | Affine, n: int) -> Kind | None:
             return "minimax"
         direction = _least_direction(curvature)
         miss = residual @ direction
-        excess = pad((miss.mT @ miss).ends()[1] / concavity, 0.0, 1)
-        return "neither" if ((direction.mT @ curvature @ direction).ends()[1] < -excess).item() else None
+        most = direction.mT @ curvature @ direction + miss.mT @ miss * (1 / exact(concavity))
+        return "neither" if most.ends()[1].item() < 0 else None

@@ -5,7 +5,6 @@ from __future__ import annotations
 import numpy as np
 from flint import fmpq
 
-from certify.algebra.affine import pad
 from certify.algebra.definite import to_floats
 from certify.algebra.enclosure import Enclosure
 from certify.algebra.functions import Floats
@@ -16,7 +15,7 @@ from certify.checker.rules.subdivision import bisect
 from certify.errors import insist
 from certify.methods.method import Method
 from certify.model.model import Model
-from certify.model.stepping import EnclosedSteps
+from certify.model.stepping import EnclosedSteps, Image
 
 _MOST_CELLS = 1024  # of the parameters that range
 _NEWTON_STEPS = 8
@@ -52,7 +51,7 @@ def _enclosed(model: Model, guess: Floats) -> Enclosure:
         boxes, holds = _krawczyk(steps, np.tile(guess, (len(lower), 1)), lower, upper)
         found.append(boxes[holds])
         lower, upper = lower[~holds], upper[~holds]
-        splits = lower.shape[1] and level < 12 * lower.shape[1] and 2 * len(lower) * model.size <= 2 * _MOST_CELLS
+        splits = lower.shape[1] and level < 12 * lower.shape[1] and len(lower) * model.size <= _MOST_CELLS
         insist(splits or not len(lower), "no stationary point is proved to exist near the centre")
         if len(lower):
             lower, upper = bisect(lower, upper, np.full(len(lower), level % lower.shape[1]))
@@ -73,9 +72,9 @@ def _krawczyk(steps: EnclosedSteps, centers: Floats, lower: Floats, upper: Float
     radius, holds = np.zeros(centers.shape), np.zeros(len(centers), dtype=bool)
     for _ in range(_INFLATIONS):
         image = steps.step(Enclosure(centers, radius), (lower, upper))
-        moved = (gain @ (image.center - Enclosure.point(centers))[..., None]).size[..., 0]
-        defect = (identity - gain @ (identity - image.jacobian)).size
-        needed = pad(moved + (defect @ radius[..., None])[..., 0], 0.0, centers.shape[1] + 4)
+        moved = (gain @ (image.center - Enclosure.point(centers))[..., None])[..., 0]
+        # `size` rounds once, and a sum that rounds to less than a float is less than it.
+        needed = Image(moved, identity - gain @ (identity - image.jacobian)).over(radius).size
         holds = np.asarray((needed < radius).all(axis=1))
         if holds.all():
             break

@@ -12,8 +12,8 @@ from operator import add
 
 import numpy as np
 
-from certify.algebra.affine import Affine, middle_and_radius, outward, pad
-from certify.algebra.definite import to_floats
+from certify.algebra.affine import Affine, outward
+from certify.algebra.enclosure import Enclosure
 from certify.algebra.functions import Floats
 from certify.algebra.polynomial import Poly
 from certify.algebra.ridge import Ridge
@@ -88,33 +88,33 @@ class _Rows:
         data, offsets = ridge.enclosed
         centre = data @ Affine.point(features.middle) + offsets
         self._reach = (data @ Affine(np.zeros((*features.shape, 1)), features.spread)).spread[..., 0]
-        weights = sign * to_floats(ridge.weights)
+        self._area = Enclosure.point(self._reach) * Enclosure.point(self._reach / 2)
+        weights = Enclosure.of(sign * ridge.weights)
 
-        def derivatives(radius: Floats, orders: tuple[int, ...]) -> dict[int, tuple[Floats, Floats]]:
+        def derivatives(radius: Floats, orders: tuple[int, ...]) -> dict[int, Enclosure]:
             lower, upper = outward(centre.middle[..., 0], radius)
             parts = ridge.kernels(orders).enclose(lower.reshape(1, -1), upper.reshape(1, -1))
             middles, radii = (part.reshape(-1, *lower.shape) for part in parts)
-            radii = pad(pad(radii, np.abs(middles), 2) * np.abs(weights), 0.0, 0) * ridge.in_range
-            return dict(zip(orders, zip(middles * weights, radii)))
+            weighted = Enclosure(middles, radii * ridge.in_range) * weights
+            return {order: weighted[place] for place, order in enumerate(orders)}
 
         self._at_centre = derivatives(centre.radius[..., 0], (1, 2, 3))
         self._on_cell = derivatives(centre.radius[..., 0] + self._reach, (2, 3, 4))
 
     def line(self, order: int) -> tuple[Floats, Floats, Floats]:
         """a, b and e with |derivative - a - b (u - centre)| <= e, by Taylor's theorem."""
-        (value, value_error), (slope, slope_error) = self._at_centre[order], self._at_centre[order + 1]
-        low, high = outward(*self._on_cell[order + 2])
-        area = pad(self._reach**2 / 2, 0.0, 0)
-        bend, bend_error = middle_and_radius(np.minimum(low, 0) * area, np.maximum(high, 0) * area)
-        error = pad(value_error + slope_error * self._reach + bend_error, np.abs(value) + 2 * np.abs(bend), 4)
-        return value + bend, slope, error
+        value, slope = self._at_centre[order], self._at_centre[order + 1]
+        low, high = self._on_cell[order + 2].ends()
+        bend = Enclosure.between(np.minimum(low, 0), np.maximum(high, 0)) * self._area
+        band = (value + bend).widened(slope.radius * self._reach)
+        return band.middle, slope.middle, band.radius
 
     def minorant(self, tangents: bool) -> tuple[Floats, Floats, Floats]:
         """a and b with c_r >= a + b (u - centre), and the least that this line can be."""
         value, slope, error = self.line(2)
-        line, level = outward(value, error)[0], outward(*self._on_cell[2])[0]
+        line, level = outward(value, error)[0], self._on_cell[2].ends()[0]
         # On a wide cell the range's lower end says more than the tangent does.
-        centre = self._at_centre[2][0]
+        centre = self._at_centre[2].middle
         tangent = (centre - line < 0.6 * (centre - level)) & tangents
         constant, slope = np.where(tangent, line, level), np.where(tangent, slope, 0.0)
         return constant, slope, outward(constant, np.abs(slope) * self._reach)[0]
