@@ -73,7 +73,7 @@ class Generators:
             arguments = inputs.values(values)
             if step.has_joins and not (self._as_typed or nudged) and step.is_on_join(arguments):
                 # relu(x) and relu(-x) would both be off at 0, as on no piece. A point nearby decides them all at once.
-                beside = self.values(_nudged(points), nudged=True) if beside is None else beside
+                beside = self.values(nudge(points.T, _NUDGE).T, nudged=True) if beside is None else beside
                 values[rows] = step.values(arguments, inputs.values(beside))
             else:
                 values[rows] = step.values(arguments)
@@ -92,13 +92,14 @@ class Generators:
         return ends
 
 
+_NUDGE = 1e-7  # far enough for a second-order change to show in floats
 _OUTWARD = np.array([-1.0, 1.0])[:, None, None]
 
 
-def _nudged(points: Floats) -> Floats:
-    """Moved in a direction that no join is likely to hold, far enough for a second-order change to show in floats."""
-    direction = np.random.default_rng(0).uniform(1, 2, (len(points), 1))
-    return points + 1e-7 * direction * np.maximum(np.abs(points), 1)
+def nudge(points: Floats, share: float) -> Floats:
+    """Each row, moved by at least this share of its size, in a direction that no join is likely to hold."""
+    direction = np.random.default_rng(0).uniform(1, 2, points.shape[1])
+    return points + share * direction * np.maximum(np.abs(points), 1)
 
 
 def off_join(arguments: Floats, beside: Floats | None) -> Floats:

@@ -12,6 +12,7 @@ from certify.algebra.functions import Floats
 from certify.algebra.polynomial import Poly
 from certify.algebra.ring import Ring
 from certify.algebra.smooth import Index, Smooth
+from certify.algebra.table import nudge
 from certify.errors import Unsupported
 from certify.model.expansion import MOST_DENSE_VARIABLES
 from certify.model.graph import Graph, GraphField
@@ -36,8 +37,7 @@ class JoinedField(GraphField):
 
 
 def _on_a_piece(evaluate: Callable[[Floats], Floats], points: Floats) -> Floats:
-    direction = 1 + np.sqrt(np.arange(2, 2 + points.shape[1]) * np.pi) % 1
-    on, beside = evaluate(points), evaluate(points + _NUDGE * direction * np.maximum(np.abs(points), 1))
+    on, beside = evaluate(points), evaluate(nudge(points, _NUDGE))
     axes = tuple(range(1, on.ndim))
     jumps = np.abs(beside - on).max(axes, keepdims=True) > 1e5 * _NUDGE * (1 + np.abs(on).max(axes, keepdims=True))
     return np.where(jumps, beside, on)

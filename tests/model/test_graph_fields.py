@@ -13,6 +13,7 @@ from certify.algebra.intervals import Intervals
 from certify.algebra.polynomial import Poly
 from certify.algebra.ring import Ring
 from certify.algebra.rounding import float_above, float_below
+from certify.algebra.table import nudge
 from certify.errors import Unsupported
 from certify.model import graph_function
 from certify.model.graph import Graph, GraphField, functions
@@ -23,6 +24,7 @@ from certify.model.graph.nodes import Node
 from certify.model.graph.outputs import Output, _added_up
 from certify.model.graph.program import Program, exact_value
 from certify.model.graph_function import GraphFunction, _on_a_piece
+from certify.model.model import Model
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 X = np.array([[1.0, -2], [3, 1], [-1, 4], [2, 5]])
@@ -289,3 +291,16 @@ def test_a_graph_refuses_third_derivatives_and_large_hessians(order, size, reaso
 def test_the_size_of_a_hessian_is_found_with_or_without_a_dense_matrix(most, sizes, monkeypatch):
     monkeypatch.setattr(graph_function, "MOST_DENSE_VARIABLES", most)
     assert function_of("3*sum(x^2) - 3*y^2", size=3).hessian_sizes(np.zeros((1, 4)))[0] == pytest.approx(sizes)
+
+
+def test_a_nudge_moves_each_coordinate_by_at_least_its_share():
+    points = row(0, -1, 64, -1024)
+    assert (nudge(points, 2.0**-20) - points >= 2.0**-20 * np.array([1, 1, 64, 1024])).all()
+
+
+@pytest.mark.parametrize("join", ["x - y", "y - x", "2*x - 3*y", "3*x - 2*y"])
+def test_a_graph_and_its_polynomial_form_take_the_same_piece_on_a_join(join):
+    problem = Problem(f"relu({join})^2", ["x"], ["y"])
+    as_graph, written_out = graph_function.field_of(Graph.of(problem)), Model(problem).field
+    assert not isinstance(written_out, GraphField)
+    assert as_graph.jacobians(row(0, 0)).tolist() == written_out.jacobians(row(0, 0)).tolist()
