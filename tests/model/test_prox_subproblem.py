@@ -148,3 +148,8 @@ def test_a_parameter_that_ranges_is_held_at_its_middle():
 def test_an_unknown_oracle_is_refused():
     with pytest.raises(Unsupported, match="no oracle hessian"):
         FloatOracles.of(Model(plane("x*y"))).call(Call("hessian", (), (fmpq(1), fmpq(1))), [np.ones((1, 2))])
+
+
+def test_a_sum_in_floats_gives_each_player_its_own_weight():
+    oracles = FloatOracles.of(Model(plane("x*y")))
+    assert oracles.combine([((fmpq(2), fmpq(3)), np.array([[5.0, 7.0]]))]).tolist() == [[10, 21]]
