@@ -129,7 +129,7 @@ class Smooth:
         return self.cached(tuple(polys), lambda: Table(self.ring, polys))
 
     def values(self, order: int, points: Floats) -> Floats:
-        return self.table(order).values(points.T).T[:, self.layout(order)]
+        return self.table(order).values(points.T).T.take(self.layout(order), axis=1)
 
     def hessian_sizes(self, points: Floats) -> Floats:
         """For each point, some numbers that do not exceed the Hessian's norm, and are near it for most Hessians."""

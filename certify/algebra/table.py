@@ -47,9 +47,10 @@ class Generators:
     def __init__(self, ring: Ring, polys: Sequence[Poly], as_typed: bool = False) -> None:
         used = ring.closure(polys)
         self._as_typed = as_typed
-        self._coordinates = [index for index in used if index < ring.dimension]
-        self._origin = np.array([ring.origin[index] for index in self._coordinates])[:, None]
-        self._shift = {i: Poly.generator(i) + exact(ring.origin[i]) for i in self._coordinates if ring.origin[i]}
+        coordinates = [index for index in used if index < ring.dimension]
+        self._coordinates = np.array(coordinates, dtype=int)
+        self._origin = np.array([ring.origin[index] for index in coordinates])[:, None]
+        self._shift = {i: Poly.generator(i) + exact(ring.origin[i]) for i in coordinates if ring.origin[i]}
         self._rows = {index: row for row, index in enumerate(used)}
         self._steps: list[tuple[list[int], Sums, Any]] = []
         for indices in _batches(ring, used):
@@ -67,7 +68,7 @@ class Generators:
 
     def values(self, points: Floats, nudged: bool = False) -> Floats:
         values = np.empty((len(self._rows), points.shape[1]))
-        values[: len(self._coordinates)] = points[self._coordinates] - self._origin
+        values[: len(self._coordinates)] = points.take(self._coordinates, axis=0) - self._origin
         beside = None
         for rows, inputs, step in self._steps:
             arguments = inputs.values(values)
@@ -177,13 +178,14 @@ class Sums:
         self._absolute = abs(self.matrix)
 
     def monomials(self, generators: Floats) -> Floats:
-        bases = generators[self._bases]
+        bases = generators.take(self._bases, axis=0)
         powers = bases.copy()
         for count in self._raised:
             powers[:count] *= bases[:count]
-        products = np.ones((self._count, generators.shape[1]))
+        products = np.empty((self._count, generators.shape[1]))
+        products.fill(1.0)
         for slots in self._factors:
-            products[: len(slots)] *= powers[slots]
+            products[: len(slots)] *= powers.take(slots, axis=0)
         return products
 
     def _slices(self, generators: Floats) -> list[Floats]:
@@ -192,7 +194,8 @@ class Sums:
         return np.array_split(generators, count, axis=-1) if count > 1 else [generators]
 
     def values(self, generators: Floats) -> Floats:
-        return np.concatenate([self.matrix @ self.monomials(part) for part in self._slices(generators)], axis=1)
+        parts = [self.matrix @ self.monomials(part) for part in self._slices(generators)]
+        return np.asarray(parts[0]) if len(parts) == 1 else np.concatenate(parts, axis=1)
 
     def enclose(self, generators: Floats) -> tuple[Floats, Floats]:
         middles, radii = zip(*map(self._enclose, self._slices(generators)))

@@ -42,7 +42,9 @@ class Witness(msgspec.Struct, tag="point", tag_field="kind", frozen=True, forbid
     def question(self, conditions: list[Condition]) -> object:
         """All on which `ceiling` depends."""
         insist(0 <= self.condition < len(conditions), "the witness names a condition that does not exist")
-        return self.point, self.direction, conditions[self.condition]
+        # Integers hash far faster than rationals do.
+        point, direction = (tuple((value.p, value.q) for value in one) for one in (self.point, self.direction))
+        return point, direction, conditions[self.condition]
 
     def ceiling(self, model: Model, conditions: list[Condition]) -> fmpq:
         """A bound that no true t exceeds."""
@@ -82,8 +84,8 @@ class Witness(msgspec.Struct, tag="point", tag_field="kind", frozen=True, forbid
         return self._quotient(task, BoxJet(task, lower[None], upper[None]))
 
     def _quotient(self, task: Task, jet: Jet) -> tuple[fmpq, fmpq]:
-        if isinstance(jet, ExactJet):
-            rational(jet.derivative(task.function, 2))  # give up before any product of irrational entries
+        if isinstance(jet, ExactJet):  # Give up before any product of irrational entries.
+            rational(jet.hessian if task.function.is_scalar else jet.jacobian)
         matrix, metric = task.condition.ceiling(jet)
         insist(len(self.direction) == matrix.shape[-1], "the witness's direction has the wrong length")
         v = jet.constant(np.array(self.direction, dtype=object)[:, None])

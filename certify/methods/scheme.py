@@ -23,6 +23,7 @@ from certify.problem.rule import MAX_CALLS, STEP_COUNT, Lines, Rule
 Weights = tuple[Any, Any]  # for the min player's block and the max player's: rationals, or floats in a search
 Combination = Mapping[int, Weights]  # by signal
 Value = TypeVar("Value")
+_EXACT = (fmpq, int)
 # In all the vectors that a rule's lines make, with a long number counted as several terms. That is a second's work.
 _MAX_TERMS, _TERM_BITS = 300_000, 2000
 
@@ -88,8 +89,10 @@ class Scheme:
 
 def sole_signal(combination: Combination) -> int | None:
     """The signal that the combination copies, if that is all that it does."""
-    ((signal, weights), *others) = combination.items()
-    return signal if not others and all(isinstance(weight, fmpq | int) and weight == 1 for weight in weights) else None
+    if len(combination) > 1:
+        return None
+    ((signal, (first, second)),) = combination.items()
+    return signal if isinstance(first, _EXACT) and isinstance(second, _EXACT) and first == second == 1 else None
 
 
 def start_scheme(rule: Rule, numbers: Mapping[str, Any]) -> Scheme:

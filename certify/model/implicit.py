@@ -8,6 +8,7 @@ it is the one inside. docs/theory/proximal-point.md shows that each theorem is a
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -58,7 +59,8 @@ class Subproblem:
         """Kept only where the subproblem is convex in the free x and concave in the free y."""
         unknown = self._follow(points, eta, guesses)
         solution, free = self._backward(unknown, eta), self._slopes(unknown, eta)
-        curvature = np.nan_to_num(free @ self.jacobian(solution) @ free, posinf=0, neginf=0)
+        curvature = free @ self.jacobian(solution) @ free
+        curvature[~np.isfinite(curvature)] = 0
         least = np.linalg.eigvalsh(curvature + curvature.mT)[:, :1] / 2
         return np.where(least > -eta, solution, np.nan)
 
@@ -76,11 +78,17 @@ class Subproblem:
         for _ in range(patience * _NEWTON_STEPS):
             slope = self.jacobian(self._backward(unknown, eta)) @ self._slopes(unknown, eta) / eta
             move = -_solved(np.eye(points.shape[1]) + slope, error)
-            length, size = _length(move), _length(error)
-            reach = _length(unknown) + _length(points[rows])
+            length, size, targets = _length(move), _length(error), points[rows]
+            reach = _length(unknown) + _length(targets)
+            if (length <= 1e-13 * reach).all():
+                found[rows] = unknown + move
+                break
             trial = unknown + share[:, None] * move
-            after = residual(trial, points[rows])
+            after = residual(trial, targets)
             on_path = _length(after - (1 - share[:, None]) * error) <= STRAYING * share * size
+            if (on_path & (share == 1) & (length > 1e-13 * reach)).all():  # Most steps are plain Newton steps.
+                unknown, error = trial, after
+                continue
             # Rounding has taken over when a tiny step no longer does what was predicted.
             tiny = (length <= 1e-9 * reach) | (size <= 1e-15 * (1 + np.abs(slope).max(axis=(1, 2))))
             done = (length <= 1e-13 * reach) | (tiny & ~on_path)
@@ -98,10 +106,13 @@ class Subproblem:
 
 
 def _length(rows: Floats) -> Floats:
-    return np.sqrt((rows * rows).sum(axis=1))
+    return np.sqrt(np.vecdot(rows, rows))
 
 
 def _solved(matrices: Floats, rows: Floats) -> Floats:
+    with suppress(np.linalg.LinAlgError):
+        if np.isfinite(matrices).all():
+            return np.asarray(np.linalg.solve(matrices, rows[..., None])[..., 0])
     usable = np.isfinite(np.linalg.slogdet(np.nan_to_num(matrices)).logabsdet) & np.isfinite(matrices).all(axis=(1, 2))
     safe = np.where(usable[:, None, None], matrices, np.eye(rows.shape[1]))
     return np.asarray(np.linalg.solve(safe, rows[..., None])[..., 0])

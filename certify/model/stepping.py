@@ -34,7 +34,7 @@ _BATCH_ENTRIES = 2**23  # likewise of the boxes that are enclosed at once
 
 
 def _as_float(weight: Any) -> Any:
-    return float_nearest(weight) if isinstance(weight, fmpq | int) else weight
+    return float_nearest(weight) if isinstance(weight, (fmpq, int)) else weight
 
 
 @dataclass(frozen=True)
@@ -86,8 +86,10 @@ class FloatOracles:
         return total
 
     def _weighted(self, weights: Weights, value: Floats) -> Floats:
+        if weights[0] is weights[1]:
+            return value * _as_float(weights[0])
         first, second = map(_as_float, weights)
-        if weights[0] is weights[1] or (isinstance(first, float) and isinstance(second, float) and first == second):
+        if isinstance(first, float) and isinstance(second, float) and first == second:
             return value * first
         n = self.split(value.shape[1])
         return np.concatenate([value[:, :n] * first, value[:, n:] * second], axis=1)
