@@ -21,6 +21,7 @@ _NEWTON_STEPS = 400
 STRAYING = 0.25  # how far the residual may be from Newton's prediction, as a share of the fall that was predicted
 _SHORTEST = 2.0**-24  # a share of Newton's step below which the path has met a fold, or the edge of a face
 _CROSSINGS = 50
+_SETBACK = 1 / 16  # of the first residual: the most that all crossings together may add to it
 
 
 @dataclass(frozen=True)
@@ -35,17 +36,21 @@ class Subproblem:
 
     def solve(self, points: Floats, eta: float) -> Floats:
         """NaN where no local saddle point of the subproblem is found."""
-        found = self._saddles(points, eta, points)
+        found = self._saddles(points, eta, self._forward(points, eta))
         for box in self.boxes:
             outside = ~((box.lower <= found) & (found <= box.upper)).all(axis=1) & np.isfinite(points).all(1)
             if outside.any():
                 # Held to the box, the subproblem has one solution if it is convex-concave there.
                 boxed = replace(self, nonsmooth=box)
-                unknown = boxed._follow(points[outside], eta, box.project(points[outside]))
+                unknown = boxed._follow(points[outside], eta, self._forward(box.project(points[outside]), eta))
                 slack = np.abs(boxed._backward(unknown, eta) - self._backward(unknown, eta)).max(axis=1, keepdims=True)
                 inside = self._saddles(points[outside], eta, np.where(slack <= 1e-9, unknown, np.nan))
                 found[outside] = np.where(np.isfinite(inside), inside, found[outside])
         return found
+
+    def _forward(self, points: Floats, eta: float) -> Floats:
+        """What `_backward` takes to each feasible point, so that the path begins there however steep the kinks are."""
+        return points if self.nonsmooth is None else points + self.nonsmooth.kink_gradient(points) / eta
 
     def _backward(self, unknown: Floats, eta: float) -> Floats:
         return unknown if self.nonsmooth is None else self.nonsmooth.prox(unknown, (1 / eta, 1 / eta))
@@ -73,6 +78,7 @@ class Subproblem:
         found, rows = np.full(points.shape, np.nan), np.arange(len(points))
         unknown, error = guesses, residual(guesses, points)
         share, crossings = np.ones(len(points)), np.zeros(len(points))
+        allowance = _SETBACK * _length(error)
         # Each variable may bring faces of its own across the path.
         patience = max(1, points.shape[1] // 2) if self.nonsmooth else 1
         for _ in range(patience * _NEWTON_STEPS):
@@ -96,9 +102,11 @@ class Subproblem:
             # Where two faces meet, one face's Jacobian says nothing of the other. A short step crosses to it.
             crossing = ~on_path & (share <= _SHORTEST)
             crossings, taken = crossings + crossing, (on_path | crossing)[:, None]
+            allowance[rows[crossing]] -= np.maximum(_length(after) - size, 0)[crossing]
             unknown, error = np.where(taken, trial, unknown), np.where(taken, after, error)
             share = np.where(crossing, 1.0, np.where(on_path, np.minimum(4 * share, 1), share / 4))
-            going = ~done & np.isfinite(length) & (crossings <= (patience * _CROSSINGS if self.nonsmooth else 2))
+            going = ~done & np.isfinite(length) & (allowance[rows] >= 0)
+            going &= crossings <= (patience * _CROSSINGS if self.nonsmooth else 2)
             rows, unknown, error, share, crossings = (part[going] for part in (rows, unknown, error, share, crossings))
             if not len(rows):
                 break

@@ -153,3 +153,26 @@ def test_an_unknown_oracle_is_refused():
 def test_a_sum_in_floats_gives_each_player_its_own_weight():
     oracles = FloatOracles.of(Model(plane("x*y")))
     assert oracles.combine([((fmpq(2), fmpq(3)), np.array([[5.0, 7.0]]))]).tolist() == [[10, 21]]
+
+
+@pytest.mark.parametrize("eta", [0.5, 1, 2])
+@pytest.mark.parametrize("kink", ["6*relu(x + 20) - 6*x", "3*abs(x + 20) - 3*x"])
+def test_a_distant_kink_does_not_move_the_start_of_newtons_path(kink, eta):
+    # Near 0 the two last terms cancel, and the prox has another solution near each multiple of 2 pi.
+    step = certify.stepper(plane(f"-10*cos(x) - 5*y^2 + {kink}", side=(-30, 30)), "ppm", eta=eta)
+    wanted = brentq(lambda w: 10 * np.sin(w) + eta * (w - 0.04), -1, 1)
+    assert step([0.04, 0]) == pytest.approx([wanted, 0], abs=1e-10)
+
+
+def test_a_distant_kink_does_not_start_newtons_path_beyond_a_fold():
+    problem = plane("x^2/2 - x^4/4 + x^6/100 - y^2/2 + y^4/100 + 8*relu(x + 20) - 8*x", side=None)
+    step, point = certify.stepper(problem, "ppm", eta=3.5), [0.01, 0]
+    # Near 0 the field is the identity, so a step multiplies by eta/(1 + eta).
+    assert step(point) == pytest.approx([0.01 * 3.5 / 4.5, 0], rel=1e-4)
+
+
+@pytest.mark.parametrize(("setback", "wanted"), [(0.24, 4.24), (0.26, np.nan)])
+def test_unchecked_steps_may_add_a_sixteenth_to_the_residual(setback, wanted):
+    # The slope at 0 misleads, so only an unchecked step leaves it. That step raises the residual from 4.
+    problem = on_a_line(lambda w: -4 - setback * (w > 0), lambda w: -0.999 * (w <= 0))
+    assert problem.solve(np.zeros((1, 1)), 1.0)[0, 0] == pytest.approx(wanted, nan_ok=True)
