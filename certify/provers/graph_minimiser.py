@@ -16,7 +16,7 @@ from certify.model.jets import FloatJet
 from certify.model.task import Task
 from certify.provers.goal import Goal
 from certify.provers.minimiser import Minimiser
-from certify.provers.work import STEP_WORK, gradient_work, point_work
+from certify.provers.work import STEP_WORK, gradient_work
 
 _KRYLOV_VARIABLES = 300  # Past this, a few products with the Hessian cost less than all its eigenvalues.
 _KRYLOV_STEPS = 24
@@ -53,7 +53,7 @@ class GraphMinimiser(Minimiser):
     def _point_work(self) -> float:
         size = self._function.size
         if not self._is_sparse:
-            return point_work(self.task, 1) - point_work(self.task, 0)
+            return super()._point_work
         if size > MOST_DENSE_VARIABLES:
             return _KRYLOV_STEPS * gradient_work(self.task, 6)
         return gradient_work(self.task, size // 8) + _KRYLOV_STEPS * 1e-9 * size**2

@@ -19,6 +19,7 @@ from certify.provers.work import combination_work, point_work
 
 _MANY_COORDINATES = 16
 _SCANNED_FIRST = 8
+_SAMPLING_SHARE, _FEWEST_SAMPLES = 0.1, 64
 
 
 class Minimiser:
@@ -52,6 +53,10 @@ class Minimiser:
             parts.append((values[:, 0] + rounding, vectors[..., 0]))
         least, directions = (np.concatenate(part) for part in zip(*parts))
         return np.where(np.isfinite(least), least, np.inf), directions
+
+    @property
+    def _point_work(self) -> float:
+        return point_work(self.task, 1) - point_work(self.task, 0)
 
     def eigenpair(self, point: Floats) -> tuple[float, Floats]:
         """As `spectrum`, at one point. Most often it is the best one, which need not be evaluated again."""
@@ -88,6 +93,8 @@ class Minimiser:
         self._sampled = True
         size = self.task.n + self.task.m
         count = min(160 * max(len(self.active), 2), 2_000_000 // size**3 + 40_000 // size**2)
+        # With many data rows and little work left, descent finds more than further samples would.
+        count = int(min(count, max(_SAMPLING_SHARE * max(self.goal.work_left, 1) / self._point_work, _FEWEST_SAMPLES)))
         scanned = len(self.active) > _SCANNED_FIRST and isinstance(self.task.condition, HessianMonotone)
         also = np.where(np.isnan(also), self.chart.centre, also)
         points = np.concatenate([self.chart.clip(also), self.chart.samples(self.active, self.task.n, count)])

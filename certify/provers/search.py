@@ -35,7 +35,7 @@ from certify.provers.graph_minimiser import minimiser_for
 from certify.provers.minimiser import Minimiser
 from certify.provers.sampling import Chart, in_region
 from certify.provers.witnesses import floats_of, region_point
-from certify.provers.work import EASY_AXES, STEP_WORK, exact_work
+from certify.provers.work import EASY_AXES, FIRST_CELLS, STEP_WORK, cell_work, exact_work
 
 # Each names modules with a function attempts(minimiser), which yields (bound, proof) pairs. Cheapest first.
 PROVERS = {
@@ -289,7 +289,12 @@ class Search:
             return _has_structure(task) and (self.checker.proved(task) is None or self.deadline.affords(work))
         if prover == "sos" and len(self.provers) > 1 and _is_beyond_sos(minimiser.task):
             return False
-        needed = _SOLVER_WORK if prover == "sos" and len(self.provers) > 1 and split_axes(minimiser.task) else 0.0
+        needed = 0.0
+        if len(self.provers) > 1 and split_axes(minimiser.task):
+            if prover == "sos":
+                needed = _SOLVER_WORK
+            elif minimiser.goal.target is None and self.checker.proved(minimiser.task) is not None:
+                needed = cell_work(minimiser.task, FIRST_CELLS, 0)  # The first round cannot be stopped.
         return not minimiser.runs_away and self.deadline.affords(needed)
 
     def _glance(self, minimiser: Minimiser) -> None:

@@ -28,7 +28,7 @@ from certify.checker.rules.subdivision import (
 )
 from certify.errors import Unsupported
 from certify.provers.minimiser import Minimiser
-from certify.provers.work import cell_work
+from certify.provers.work import FIRST_CELLS, cell_work
 
 MAX_CELLS = 4_000_000
 _SHARE = 0.8  # the rest is for the next prover, and for the checker to enclose the cells that it has not kept
@@ -92,7 +92,7 @@ class _BranchAndBound:
         self.axes = np.array(split_axes(self.task), dtype=int)
         lower, upper = self.task.region.float_box
         self._widths = np.maximum((upper - lower)[self.axes], 1e-300)
-        self._round = 256 if len(self.axes) <= 2 else 64  # a round costs about the same up to this many cells
+        self._round = FIRST_CELLS * (4 if len(self.axes) <= 2 else 1)  # a smaller round costs about the same
         self.has_stalled, self._next_stall_test, self._cell_work = False, _FIRST_STALL_TEST, math.inf
         self._incidence = np.eye(len(self.axes))[pairs(len(self.axes))].sum(axis=0) / 2
 

@@ -13,6 +13,7 @@ from certify.model.model import Model
 from certify.model.task import Task
 
 STEP_WORK = 1e-3  # the overhead of one batch of array operations, or of one small exact check
+FIRST_CELLS = 64  # in a round of subdivision, beyond the plane
 EASY_AXES = 3  # In no more coordinates than this, subdivision meets any tolerance quickly.
 _SAMPLED_OPERATIONS = 1e8
 _ROW_FEATURES = 10  # A data row's exponentials and logarithms take as long as this many features.
