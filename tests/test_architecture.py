@@ -10,6 +10,7 @@ STAGES = [
     "output",
     "layout",
     "precision",
+    "allocator",
     "problem",
     "algebra",
     "methods",

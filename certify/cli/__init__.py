@@ -11,11 +11,11 @@ import warnings
 
 import click
 
+from certify.allocator import warm_allocator
 from certify.cli import experiments, proving, reporting
 from certify.cli.shared import BAD_INPUT, REFUTED, UNDECIDED
 from certify.cli.streams import open_closed_streams, remark, silence
 from certify.errors import InputError, Rejected, Unsupported
-from certify.provers.allocator import warm_allocator
 
 INTERNAL_FAULT, INTERRUPTED, TERMINATED = 70, 130, 143
 _OBJECTS_PER_COLLECTION = 20_000  # At Python's 700, long polynomials are searched for cycles again and again.

@@ -14,6 +14,7 @@ from flint import fmpq
 
 from certify.algebra.functions import Floats
 from certify.algebra.rounding import float_nearest
+from certify.allocator import warm_allocator
 from certify.checker.certificate import Certificate
 from certify.checker.checker import Accepted, Checker
 from certify.checker.claim import Claim
@@ -28,7 +29,6 @@ from certify.model.model import Model
 from certify.model.region import Region
 from certify.model.task import Condition, Task
 from certify.problem import Problem
-from certify.provers.allocator import warm_allocator
 from certify.provers.deadline import Deadline
 from certify.provers.goal import Goal
 from certify.provers.graph_minimiser import minimiser_for
