@@ -1,10 +1,13 @@
 """Shared by the tests that call the checker's core and its rules directly."""
 
 import numpy as np
+import pytest
 from flint import fmpq
 
 from certify.algebra import rounding
+from certify.errors import Rejected
 from certify.model.model import Model
+from certify.provers.search import Search
 
 ZERO, HALF, ONE = fmpq(0), fmpq(1, 2), fmpq(1)
 HAIR = fmpq(1, 10**40)
@@ -16,6 +19,16 @@ def vector(*values):
 
 def diagonal(*values):
     return tuple(vector(*(value * (i == j) for j in range(len(values)))) for i, value in enumerate(values))
+
+
+def accept(problem, claim):
+    """The provers supply every lemma that they can."""
+    return Search(problem).accept(claim)
+
+
+def reject(problem, claim, reason):
+    with pytest.raises(Rejected, match=reason):
+        accept(problem, claim)
 
 
 def task_of(problem, condition):

@@ -1,12 +1,13 @@
 """Exact polynomials, their atoms, ranges and derivatives, and the limits on their size."""
 
+import math
 import warnings
 
 import numpy as np
 import pytest
 from flint import fmpq, fmpq_poly
 
-from certify.algebra import polynomial, smooth
+from certify.algebra import polynomial, roots, smooth
 from certify.algebra.polynomial import Poly, dot
 from certify.algebra.quadratic import MostlyQuadratic
 from certify.algebra.ranges import Ranges, float_ends
@@ -71,6 +72,20 @@ def test_no_grid_is_laid_on_a_box_with_one_infinite_side():
 
 def test_a_fractional_critical_point_gives_the_extreme_value():
     assert polynomial_range(fmpq_poly([0, -1, 1]), fmpq(0), fmpq(1)) == (fmpq(-1, 4), 0)
+
+
+def test_the_numbers_in_schur_and_cohns_test_do_not_double_in_length_at_each_step(monkeypatch):
+    """They can be kept to ratios of minors of order 2n, whose lengths Hadamard's inequality bounds."""
+    degree, lengths = 14, []
+    given = math.prod(fmpq_poly([-k, degree + 1]) for k in range(1, degree + 1))
+
+    def watched(coefficients):
+        lengths.append(max(value.height_bits() for value in coefficients))
+        return fmpq_poly(coefficients)
+
+    monkeypatch.setattr(roots, "fmpq_poly", watched)
+    assert roots.roots_are_inside(given)
+    assert len(lengths) == degree and max(lengths) <= 2 * 2 * degree * (lengths[0] + degree)
 
 
 def test_a_large_quadratic_part_enters_the_gradient_and_the_hessian():

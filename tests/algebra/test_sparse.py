@@ -107,6 +107,14 @@ def test_weights_make_gershgorins_bound_sharp_on_an_arrow(scale, monkeypatch):
     assert -4 - 1e-6 < least(*spokes) / scale <= -4
 
 
+def test_a_weight_that_tends_to_zero_does_not_make_the_others_overflow(monkeypatch):
+    """The same arrow has one more spoke, which is too weak to move its least eigenvalue."""
+    monkeypatch.setattr(sparse, "_LARGEST_DENSE", 2)
+    scale, weak = 1e300, 1e280
+    spokes = [item for k in range(1, 37) for item in ((0, k, scale, scale), (k, k, 2.5 * scale, 2.5 * scale))]
+    assert -4 - 1e-6 < least(*spokes, (0, 37, weak, weak)) / scale <= -4
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_weights_bring_gershgorins_bound_to_the_least_eigenvalue_of_the_worst_signs(seed, monkeypatch):
     monkeypatch.setattr(sparse, "_LARGEST_DENSE", 2)

@@ -1,5 +1,6 @@
 """Compiled polynomials and sums over data rows, in floats and in enclosures."""
 
+import importlib
 import tracemalloc
 from fractions import Fraction
 
@@ -84,13 +85,15 @@ def test_an_odd_power_that_underflows_is_enclosed_alike_on_both_sides():
 
 
 def test_many_separate_polynomials_need_no_dense_matrix():
-    pytest.importorskip("scipy.sparse")  # The import's own memory is not to be counted.
+    importlib.import_module("scipy.sparse")  # The import's own memory is not to be counted.
     count = 1500
     polys, rows = [Poly.generator(k) for k in range(count)], {k: k for k in range(count)}
     tracemalloc.start()
-    sums = Sums(polys, rows)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    try:
+        sums = Sums(polys, rows)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
     assert peak < 8 * count**2 / 4
     assert sums.values(column(*range(count))).ravel().tolist() == list(range(count))
 

@@ -5,6 +5,7 @@ from itertools import product
 
 import numpy as np
 import pytest
+from basin_kit import quiet_floats  # noqa: F401
 from flint import fmpq as Q
 from kit import plane
 from monotone_kit import SHIFTED, game
@@ -16,12 +17,6 @@ from certify.checker.theorems.mirror_norms import BlockNorms
 from certify.errors import Rejected
 from certify.model.graph import GraphField
 from certify.model.model import Model
-
-
-@pytest.fixture(autouse=True)
-def quiet_floats():
-    with np.errstate(all="ignore"):
-        yield
 
 
 def norms_of(problem):

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from basin_kit import vector
 from flint import fmpq
 
 from certify.checker import grid as grids
@@ -11,12 +12,8 @@ from certify.errors import Rejected
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 
-def corner(*values):
-    return tuple(fmpq(str(value)) for value in values)
-
-
 def grid_of(nodes, lower=(0, 0), upper=(4, 4)):
-    return Grid.of(corner(*lower), corner(*upper), [np.array(nodes)])
+    return Grid.of(vector(*lower), vector(*upper), [np.array(nodes)])
 
 
 def comb(levels):
@@ -61,7 +58,7 @@ def test_the_path_of_a_point_interleaves_the_binary_digits_of_its_coordinates():
     places = [(i, j) for i in range(8) for j in range(8)]
     wanted = [int("".join(a + b for a, b in zip(f"{i:03b}", f"{j:03b}")), 2) for i, j in places]
     points = np.array([[i + 0.5, 3, 2 * j - 7.5] for i, j in places])
-    assert Frame(corner(0, 3, -8), corner(8, 3, 8)).paths(points, 6).tolist() == wanted
+    assert Frame(vector(0, 3, -8), vector(8, 3, 8)).paths(points, 6).tolist() == wanted
 
 
 def test_a_box_is_covered_only_within_one_carried_cell():
@@ -86,17 +83,17 @@ def test_a_grid_of_one_kind_of_cell_covers_all_of_its_box_or_nothing():
 )
 def test_a_frame_is_thin_if_every_side_is_rounding_beside_its_largest_coordinate(upper, width, is_thin):
     """That is 1e-11 of the coordinate, which counts as at least 0.001."""
-    first, second = corner(*upper)
+    first, second = vector(*upper)
     assert Frame((first - fmpq(width), second), (first, second)).is_thin == is_thin
 
 
 def test_a_raster_is_as_fine_as_the_cells_up_to_its_limit(monkeypatch):
     monkeypatch.setattr(grids, "RASTER_LEVELS", 4)
-    assert [Raster(Frame(corner(0, 0), corner(4, 4)), levels).shape for levels in (3, 4, 5)] == [(4, 2), (4, 4), (4, 4)]
+    assert [Raster(Frame(vector(0, 0), vector(4, 4)), levels).shape for levels in (3, 4, 5)] == [(4, 2), (4, 4), (4, 4)]
 
 
 def test_a_point_on_an_edge_between_cells_that_are_left_out_is_not_held():
-    raster = Raster(Frame(corner(0, 0), corner(4, 4)), 4)
+    raster = Raster(Frame(vector(0, 0), vector(4, 4)), 4)
     raster.leave_out(Cells(np.array([1]), np.array([0])))
     points = np.array([[1.0, 1.0], [1.0, 0.5], [3.0, 1.0]])
     assert raster.holds(raster.spans(points, points)).tolist() == [False, False, True]

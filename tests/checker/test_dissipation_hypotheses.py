@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from checker_kit import accept, reject
 from flint import fmpq as Q
 from kit import plane
 from msgspec.structs import replace
@@ -17,7 +18,6 @@ from certify.checker.theorems.dissipation_spaces import MatrixSpace, ScalarSpace
 from certify.errors import Rejected
 from certify.methods.method import Method
 from certify.model.model import Model
-from certify.provers.search import Search
 
 S, ZERO, ONE, TWO, HAIR = Q(1, 10), Q(0), Q(1), Q(2), Q(1, 10**40)
 TEXT = "x^2 + 3*x*y - y^2"  # mu = 2 and beta = sqrt(13)
@@ -33,15 +33,6 @@ ORIGIN = Ball((ZERO, ZERO), Q(1, 1000))
 NEAR = replace(GDA, solution=ORIGIN, local=Local(ONE, ONE))
 # GDA visits the start and the next point, and neither is further away than the start.
 SPREAD = replace(GDA, solution=ORIGIN, local=Local(ONE / 2, ONE, ONE, ({}, MONOTONE)))
-
-
-def accept(problem, claim):
-    return Search(problem).accept(claim)
-
-
-def reject(problem, claim, reason):
-    with pytest.raises(Rejected, match=reason):
-        accept(problem, claim)
 
 
 def with_constants(claim, **changes):
@@ -259,8 +250,11 @@ def matrix_space(problem):
 
 @pytest.mark.parametrize("scale", [10**9, Q(1, 10**9)])
 def test_an_affine_field_needs_no_multiplier_at_any_scale(scale):
+    """A step multiplies squared lengths by 0.8^2 + 0.3^2."""
     problem = plane(f"({scale})*({TEXT})/3", side=None)
-    accept(problem, replace(MATRIX, method=Method.of("gda", {"step": 3 * S / scale})))
+    claim = replace(MATRIX, method=Method.of("gda", {"step": 3 * S / scale}))
+    accept(problem, replace(claim, rate=Q(731, 1000)))
+    reject(problem, replace(claim, rate=Q(729, 1000)), "do not give this rate")
 
 
 def test_the_unknown_of_a_call_is_what_the_middle_jacobian_leaves_out():

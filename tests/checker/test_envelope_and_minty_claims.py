@@ -1,6 +1,7 @@
 """Claims about the envelope, weak Minty and the ODEs, each accepted and rejected on either side of a closed form."""
 
 import pytest
+from checker_kit import accept, reject
 from flint import fmpq as Q
 from kit import plane
 from msgspec.structs import replace
@@ -21,15 +22,6 @@ from certify.provers.search import Search
 ZERO, ONE, HALF, HAIR = Q(0), Q(1), Q(1, 2), Q(1, 10**40)
 ORIGIN, IDENTITY = (ZERO, ZERO), ((ONE, ZERO), (ZERO, ONE))
 ROUND = plane("x^2/2 - y^2/2")  # F(z) = z, so rho = -1 and alpha = 1
-
-
-def accept(problem, claim):
-    return Search(problem).accept(claim)
-
-
-def reject(problem, claim, reason):
-    with pytest.raises(Rejected, match=reason):
-        accept(problem, claim)
 
 
 @pytest.mark.parametrize(("eta", "rho", "smoothness"), [(5, 3, Q(15, 2)), (5, 2, 5), (5, -9, 5)])

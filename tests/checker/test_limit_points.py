@@ -127,6 +127,12 @@ def test_the_root_of_a_final_rate_rounds_down(monkeypatch, kind):
     assert has_final_rate(jacobian, fmpq(9, 16) ** 2) and not has_final_rate(jacobian, fmpq(52, 100) ** 2)
 
 
+def test_a_norm_is_sought_below_the_root_that_it_is_checked_against(monkeypatch):
+    """In four bits, 0.55 lies between 1/2 and 9/16. Some norm has any gain above the spectral radius 0.49."""
+    coarsen(monkeypatch, limit, "sqrt")
+    assert has_final_rate(Enclosure.point([[[0.49, 1], [0, 0.49]]]), fmpq(55, 100) ** 2)
+
+
 def test_a_jacobian_with_an_unknown_entry_has_no_final_rate():
     assert not has_final_rate(Enclosure.point([[[0.1, np.nan], [0, 0.1]]]), HALF)
 

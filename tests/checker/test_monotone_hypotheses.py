@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+from checker_kit import accept, reject
 from flint import fmpq as Q
 from kit import plane
 from monotone_kit import game
@@ -30,15 +31,6 @@ PENNIES = game([[1, -1], [-1, 1]])
 
 def mirror(step, step_max=None, **others):
     return Method.of("mirror-prox", {"step": step} | ({"step_max": step_max} if step_max else {}) | others)
-
-
-def accept(problem, claim):
-    return Search(problem).accept(claim)
-
-
-def reject(problem, claim, reason):
-    with pytest.raises(Rejected, match=reason):
-        accept(problem, claim)
 
 
 MIRROR = MirrorProx(mirror(HALF), RestConstants((Modulus(ONE),) * 2, Lipschitz(ONE)), HALF)

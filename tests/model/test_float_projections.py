@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+from basin_kit import vector
 from flint import fmpq
 from kit import plane
 
@@ -135,23 +136,19 @@ def test_a_mirror_step_projects_only_weights_that_have_no_logarithm():
     assert found[:, :2] == pytest.approx(roots / roots.sum(axis=1, keepdims=True))
 
 
-def point(*values):
-    return tuple(fmpq(str(value)) for value in values)
-
-
 def test_a_start_is_refused_from_1e100_on():
     model, large = Model(plane("x*y")), 10**100
-    assert projected(model, point(0, 1 - large), point(0, large - 1)) == (point(0, 1 - large), point(0, large - 1))
+    assert projected(model, vector(0, 1 - large), vector(0, large - 1)) == (vector(0, 1 - large), vector(0, large - 1))
     with pytest.raises(certify.InputError, match="beyond 1e100"):
-        projected(model, point(0, -large), point(0, 0))
+        projected(model, vector(0, -large), vector(0, 0))
 
 
 @pytest.mark.parametrize(
     "constraint, start, wanted",
     [
-        ([-1, 2], point(-5, "1/3", 7, 9), point(-1, "1/3", 2, 9)),
-        ("simplex", point(1, "2/3", -1, 9), point("2/3", "1/3", 0, 9)),
-        ({"ball": 1}, point("3/5", "-4/5", 0, 9), point("3/5", "-4/5", 0, 9)),
+        ([-1, 2], vector(-5, "1/3", 7, 9), vector(-1, "1/3", 2, 9)),
+        ("simplex", vector(1, "2/3", -1, 9), vector("2/3", "1/3", 0, 9)),
+        ({"ball": 1}, vector("3/5", "-4/5", 0, 9), vector("3/5", "-4/5", 0, 9)),
     ],
 )
 def test_one_start_is_projected_exactly(constraint, start, wanted):
@@ -161,5 +158,5 @@ def test_one_start_is_projected_exactly(constraint, start, wanted):
 @pytest.mark.parametrize("low, high", [(-3, "-1/2"), ("1/2", 3)])
 def test_a_box_of_starts_that_leaves_a_ball_at_one_end_is_moved(low, high):
     """Its points with x[1] = 4 project to (x[0], 4) scaled to length 9/2, or stay where they are."""
-    first, last = projected(model_of("sumsq(x)*y", 2, {"ball": 4.5}), point(low, 4, 0), point(high, 4, 0))
+    first, last = projected(model_of("sumsq(x)*y", 2, {"ball": 4.5}), vector(low, 4, 0), vector(high, 4, 0))
     assert first[1] <= fmpq(18, 5) and last[1] >= 4

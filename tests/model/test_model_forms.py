@@ -1,9 +1,11 @@
 """How a problem becomes a model: which form serves, its pieces and domain, its region, and its jets."""
 
 import math
+from fractions import Fraction
 
 import numpy as np
 import pytest
+from basin_kit import vector
 from flint import fmpq
 from kit import plane
 
@@ -32,10 +34,6 @@ def model_of(objective, side=(-1, 1), **keys):
 
 def vector_problem(objective, size, **keys):
     return certify.Problem(objective, [f"x[{size}]"], ["y"], **keys)
-
-
-def point(*values):
-    return tuple(fmpq(str(value)) for value in values)
 
 
 def test_variables_and_data_together_decide_whether_a_problem_is_plainly_small():
@@ -137,17 +135,17 @@ def test_an_xlogx_of_a_constant_with_no_bound_is_not_dropped_with_the_entropy():
 @pytest.mark.parametrize("objective, value", [("sum(x^-2)", 1 / 4 + 1 / 9), ("sum(2^x)", 12)])
 def test_powers_are_taken_entry_by_entry(objective, value):
     model = Model(vector_problem(objective, 2))
-    assert list(map(float, model.value_at(model.whole, point(2, 3, 0)))) == pytest.approx([value, value])
+    assert list(map(float, model.value_at(model.whole, vector(2, 3, 0)))) == pytest.approx([value, value])
 
 
 def test_a_feasible_point_is_in_the_box_in_every_coordinate():
     model = Model(vector_problem("y*sum(x)", 2, constraints={"x": [0, 1]}))
-    assert model.is_feasible(point(0, 1, 9)) and not model.is_feasible(point(0, 2, 9))
+    assert model.is_feasible(vector(0, 1, 9)) and not model.is_feasible(vector(0, 2, 9))
 
 
 def test_a_point_of_a_region_on_a_simplex_sums_to_one():
     model = Model(vector_problem("y*sum(x)", 2, constraints={"x": "simplex"}, region={"y": [0, 1]}))
-    assert [model.contains(point("1/2", second, 0)) for second in ("1/4", "1/2", "3/4")] == [False, True, False]
+    assert [model.contains(vector("1/2", second, 0)) for second in ("1/4", "1/2", "3/4")] == [False, True, False]
 
 
 def test_a_point_in_a_message_is_cut_short_past_eight_coordinates():
@@ -162,12 +160,12 @@ def test_a_region_is_within_another_only_if_it_has_its_constraints():
 
 
 def test_a_region_with_one_empty_side_is_empty():
-    assert Region((point(0, 1), point(1, 0))).is_plainly_empty(model_of("x*y").ring)
+    assert Region((vector(0, 1), vector(1, 0))).is_plainly_empty(model_of("x*y").ring)
 
 
 def test_a_quadratic_inequality_cuts_the_box_at_its_roots():
     model = model_of("x*y", None)
-    assert model.everywhere.cut(model.ring, [-2 * (X - 1) * (X - 5)]).box[0] == point(1, 5)
+    assert model.everywhere.cut(model.ring, [-2 * (X - 1) * (X - 5)]).box[0] == vector(1, 5)
 
 
 def test_a_region_projects_to_points_that_are_exactly_in_it():
@@ -176,6 +174,13 @@ def test_a_region_projects_to_points_that_are_exactly_in_it():
     points = model.region.project(np.random.default_rng(0).uniform([0] * 5 + [1] * 5, [0.5] * 5 + [2] * 5, (30, 10)))
     assert all(model.contains([fmpq(*value.as_integer_ratio()) for value in row]) for row in points.tolist())
     assert np.linalg.norm(points[:, 5:], axis=1) == pytest.approx(0.7, rel=1e-12)
+
+
+@pytest.mark.parametrize(("radius", "length"), [("3e-320", 3e-320), ("1e400", 1)])
+def test_a_region_projects_into_a_ball_whose_radius_is_outside_the_normal_floats(radius, length):
+    model = Model(vector_problem("y*sum(x)", 2, constraints={"x": {"ball": radius}}))
+    [(first, second, _)] = model.region.project(np.array([[1.0, 0, 0]])).tolist()
+    assert second == 0 and 0.99 * length <= first <= length and Fraction(first) <= Fraction(radius)
 
 
 def pieces_of(objective, side=(-2, 2)):
@@ -279,7 +284,7 @@ def task_of(objective):
 
 
 def test_an_exact_jet_moves_by_its_displacement():
-    moved = jets.ExactJet(task_of("x^3 - y^3"), point(1, 2)).moved(np.array([[fmpq(2)], [fmpq(3)]]))
+    moved = jets.ExactJet(task_of("x^3 - y^3"), vector(1, 2)).moved(np.array([[fmpq(2)], [fmpq(3)]]))
     assert moved.field[:, 0].tolist() == [27, 75]
 
 
