@@ -256,6 +256,11 @@ def wells(rng: Random) -> Game:
         game.ridge("(t)^4", SMOOTH["(t)^4"], -0.5 if sextic else 0.25, a)
         if sextic:
             game.ridge("(t)^6", lambda t: 6 * t * (t * t) ** 2, 0.16, a)
+    if rng.random() < 0.25:  # The two terms cancel near the wells, but a prox takes them in different ways.
+        c, a = rng.choice((2, 8)), np.eye(2)[0]
+        game.terms.append(f"{c}*relu(x + 20) - {c}*x")
+        game.kinks.append((a, 20, c))
+        game.offset -= c * a
     return game.examine(2)
 
 
