@@ -32,7 +32,7 @@ def counterexample(model: Model, task: Task, floor: fmpq, start: Vector) -> Vect
     count = min(256, 2 + _OPERATIONS // size**3)
     for _ in range(_ROUNDS if count > 2 else 1):
         # Each cloud is half as wide as the last, around the worst point so far. Clipping puts many on the corners.
-        points = np.clip(centre + reach * rng.normal(size=(count, len(centre))), lower, upper)
+        points = np.clip(rng.normal(centre, reach, (count, len(centre))), lower, upper)
         jet, reach = FloatJet(task, points), reach / 2
         matrix, metric = task.condition.pencil(jet)
         values, vectors = eigenbasis(np.broadcast_to(matrix, (count, *matrix.shape[-2:])), metric)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from pathlib import Path
 
+from certify.allocator import warm_allocator
 from certify.checker.certificate import Certificate
 from certify.errors import InputError, Unsupported
 from certify.results.analysis import Analysis
@@ -25,6 +26,7 @@ def verify(certificate: str | Path | Certificate, *, time_limit: float | None = 
         if time.monotonic() - started > seconds:
             raise TimeoutError  # The checker would report `Unsupported` as a rejection.
 
+    warm_allocator()
     stored = certificate if isinstance(certificate, Certificate) else Certificate.load(certificate)
     try:
         model, accepted = stored.recheck(require_time)
