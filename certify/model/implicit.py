@@ -22,6 +22,8 @@ STRAYING = 0.25  # how far the residual may be from Newton's prediction, as a sh
 _SHORTEST = 2.0**-24  # a share of Newton's step below which the path has met a fold, or the edge of a face
 _CROSSINGS = 50
 _SETBACK = 1 / 16  # of the first residual: the most that all crossings together may add to it
+_RESOLUTION = 1e-15  # of a point's size: floats cannot follow a shorter step
+_IDLE_CROSSINGS = 8  # in a row that leave the residual no lower, before rounding is taken to be the cause
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,7 @@ class Subproblem:
         found, rows = np.full(points.shape, np.nan), np.arange(len(points))
         unknown, error = guesses, residual(guesses, points)
         share, crossings = np.ones(len(points)), np.zeros(len(points))
-        allowance = _SETBACK * _length(error)
+        allowance, mark, idle = _SETBACK * _length(error), _length(error), np.zeros(len(points))
         # Each variable may bring faces of its own across the path.
         patience = max(1, points.shape[1] // 2) if self.nonsmooth else 1
         for _ in range(patience * _NEWTON_STEPS):
@@ -86,28 +88,33 @@ class Subproblem:
             move = -_solved(np.eye(points.shape[1]) + slope, error)
             length, size, targets = _length(move), _length(error), points[rows]
             reach = _length(unknown) + _length(targets)
-            if (length <= 1e-13 * reach).all():
+            if (settled := length <= _RESOLUTION * reach).all():
                 found[rows] = unknown + move
                 break
             trial = unknown + share[:, None] * move
             after = residual(trial, targets)
             on_path = _length(after - (1 - share[:, None]) * error) <= STRAYING * share * size
-            if (on_path & (share == 1) & (length > 1e-13 * reach)).all():  # Most steps are plain Newton steps.
+            if (on_path & (share == 1) & ~settled).all():  # Most steps are plain Newton steps.
                 unknown, error = trial, after
                 continue
-            # Rounding has taken over when a tiny step no longer does what was predicted.
-            tiny = (length <= 1e-9 * reach) | (size <= 1e-15 * (1 + np.abs(slope).max(axis=(1, 2))))
-            done = (length <= 1e-13 * reach) | (tiny & ~on_path)
-            found[rows[done]] = (unknown + move)[done]
+            # A smaller fall than this would be lost in the rounding of the point.
+            blur = _RESOLUTION * (reach + _length(np.vecdot(np.abs(slope), np.abs(unknown)[:, None])))
             # Where two faces meet, one face's Jacobian says nothing of the other. A short step crosses to it.
-            crossing = ~on_path & (share <= _SHORTEST)
+            crossing = ~on_path & ((share <= _SHORTEST) | (share * size <= blur))
             crossings, taken = crossings + crossing, (on_path | crossing)[:, None]
             allowance[rows[crossing]] -= np.maximum(_length(after) - size, 0)[crossing]
+            has_fallen = size < 0.999 * mark
+            mark, idle = np.where(has_fallen, size, mark), np.where(has_fallen, 0, idle) + crossing
+            going = np.isfinite(length) & (allowance[rows] >= 0)
+            going &= crossings <= (patience * _CROSSINGS if self.nonsmooth else 2)
+            # Far from the origin a real step may be tiny. Rounding has taken over only if no share of it helps.
+            done = settled | ((length <= 1e-9 * reach) & (~going | (idle >= _IDLE_CROSSINGS)))
+            done |= ~on_path & (size <= 1e-15 * (1 + np.abs(slope).max(axis=(1, 2))))
+            found[rows[done]] = (unknown + move)[done]
             unknown, error = np.where(taken, trial, unknown), np.where(taken, after, error)
             share = np.where(crossing, 1.0, np.where(on_path, np.minimum(4 * share, 1), share / 4))
-            going = ~done & np.isfinite(length) & (allowance[rows] >= 0)
-            going &= crossings <= (patience * _CROSSINGS if self.nonsmooth else 2)
-            rows, unknown, error, share, crossings = (part[going] for part in (rows, unknown, error, share, crossings))
+            kept = (part[going & ~done] for part in (rows, unknown, error, share, crossings, mark, idle))
+            rows, unknown, error, share, crossings, mark, idle = kept
             if not len(rows):
                 break
         return found

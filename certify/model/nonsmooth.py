@@ -14,6 +14,7 @@ from certify.errors import StepFailed
 from certify.model.model import Model
 
 _DUAL_ITERATIONS = 50_000
+_STRIDE_PERIOD = 32  # iterations
 Steps = tuple[Any, Any]  # the min player's and the max player's: floats, or columns with a row for each point
 
 
@@ -108,14 +109,29 @@ class Nonsmooth:
         limits, age, points = self._limits(steps), np.zeros(1), np.where(np.isfinite(points), points, 0.0)
         # Rounding grows with all that a kink's argument may add up. A small point may have a large projection.
         size = np.abs(np.concatenate([points, self.project(points)], axis=-1)).sum(axis=-1, keepdims=True)
-        for _ in range(_DUAL_ITERATIONS):
-            arguments = self.project(points - ahead @ self.rows) @ self.rows.T + self.offsets
-            following = np.clip(ahead + arguments / self._overlap, 0, limits)
+        for count in range(_DUAL_ITERATIONS):
+            following = np.clip(ahead + self._arguments(points, ahead) / self._overlap, 0, limits)
             if not (np.abs(following - ahead) > 4e-16 * (size + following.sum(axis=-1, keepdims=True))).any():
                 return following
             age = np.where(((following - ahead) * (following - current)).sum(axis=-1, keepdims=True) > 0, age + 1, 1)
-            current, ahead = following, following + (age - 1) / (age + 2) * (following - current)
+            velocity = following - current
+            current = following if (count + 1) % _STRIDE_PERIOD else self._stride(points, following, velocity, limits)
+            ahead = current + (age - 1) / (age + 2) * velocity
         raise StepFailed(f"the proximal map of the kinks did not settle in {_DUAL_ITERATIONS} iterations")
+
+    def _arguments(self, points: Floats, multipliers: Floats) -> Floats:
+        """Those of the kinks, at the point that the multipliers lead to. They are the dual's gradient."""
+        return self.project(points - multipliers @ self.rows) @ self.rows.T + self.offsets
+
+    def _stride(self, points: Floats, multipliers: Floats, move: Floats, limits: Floats) -> Floats:
+        """Ever longer moves, while the dual still rises. Parallel kinks leave it almost flat for a long way."""
+        while True:
+            move = 2 * move
+            trial = np.clip(multipliers + move, 0, limits)
+            rises = (self._arguments(points, trial) * (trial - multipliers)).sum(axis=-1, keepdims=True) > 0
+            if not rises.any():
+                return multipliers
+            multipliers = np.where(rises, trial, multipliers)
 
     def _projection_slope(self, points: Floats) -> Floats:
         slope: Floats = ((self.lower < points) & (points < self.upper))[:, None] * np.eye(points.shape[1])

@@ -160,3 +160,14 @@ def test_a_box_of_starts_that_leaves_a_ball_at_one_end_is_moved(low, high):
     """Its points with x[1] = 4 project to (x[0], 4) scaled to length 9/2, or stay where they are."""
     first, last = projected(model_of("sumsq(x)*y", 2, {"ball": 4.5}), vector(low, 4, 0), vector(high, 4, 0))
     assert first[1] <= fmpq(18, 5) and last[1] >= 4
+
+
+@pytest.mark.parametrize(
+    ("kinks", "start", "wanted", "error"),
+    [("1e10*(relu(x - 5) + relu(x + 5))", 1e10 + 1, 1, 1e-5), ("relu(x) + relu(x - 1e-10)", 0.9, 0, 1e-14)],
+)
+def test_the_prox_of_parallel_kinks_settles_soon_however_steep_or_close(kinks, start, wanted, error, monkeypatch):
+    monkeypatch.setattr("certify.model.nonsmooth._DUAL_ITERATIONS", 1000)
+    # The second row needs no search, and the first row's must leave it alone.
+    found = Nonsmooth(Model(plane(f"{kinks} - y^2"))).prox(np.array([[start, 0], [-7, 0]]), (1.0, 1.0))
+    assert found[:, 0] == pytest.approx([wanted, -7], abs=error)

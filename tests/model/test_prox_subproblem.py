@@ -176,3 +176,44 @@ def test_unchecked_steps_may_add_a_sixteenth_to_the_residual(setback, wanted):
     # The slope at 0 misleads, so only an unchecked step leaves it. That step raises the residual from 4.
     problem = on_a_line(lambda w: -4 - setback * (w > 0), lambda w: -0.999 * (w <= 0))
     assert problem.solve(np.zeros((1, 1)), 1.0)[0, 0] == pytest.approx(wanted, nan_ok=True)
+
+
+@pytest.mark.parametrize(
+    ("objective", "middle", "error"),
+    [
+        ("2*log(cosh(5*(x - 1e9)))", 1e9, 1e-6),
+        ("2*log(cosh(5*(x - 1e13)))", 1e13, 4e-3),
+        ("2*log(cosh(5*x)) + 1e10*piecewise(0, x > -100, -x - 100)", 0, 1e-5),
+    ],
+)
+def test_a_step_that_is_tiny_beside_the_point_or_a_kinks_slope_is_still_implicit(objective, middle, error):
+    step = certify.stepper(plane(f"{objective} - y^2/2", side=None), "ppm", eta=1)
+    wanted = brentq(lambda w: w + 10 * np.tanh(5 * w) - 0.875, -1, 1)
+    assert step([middle + 0.875, 0])[0] - middle == pytest.approx(wanted, abs=error)
+
+
+def test_a_step_far_from_the_origin_leaves_the_end_of_a_box():
+    problem = plane("5*(x - 1e10)^2 - y^2/2", side=None, constraints={"x": ["1e10 - 1", "1e10 + 1"]})
+    assert certify.stepper(problem, "ppm", eta=1)([1e10 + 1, 0])[0] - 1e10 == pytest.approx(1 / 11, abs=1e-5)
+
+
+@pytest.mark.parametrize("middle", [1e10, 1e11])
+def test_a_step_far_from_the_origin_crosses_many_faces(middle):
+    rng, box = np.random.default_rng(0), dict.fromkeys("xy", [middle - 1, middle + 1])
+    coupling, offset = 10 * rng.normal(size=(6, 6)), 10 * rng.normal(size=12)
+    matrix = np.block([[np.eye(6), coupling], [-coupling.T, np.eye(6)]])
+    problem = affine(matrix, offset, Nonsmooth(Model(certify.Problem("x @ y", ["x[6]"], ["y[6]"], constraints=box))))
+    problem.field.field, start = lambda w: (w - middle) @ matrix.T + offset, np.ones((1, 12))
+    found = problem.solve(middle + start, 1.0) - middle
+    assert found == pytest.approx(np.clip(start - found @ matrix.T - offset, -1, 1), abs=1e-13 * middle)
+
+
+@pytest.mark.parametrize("constraints", [None, {"x": [-9, 9]}])
+@pytest.mark.parametrize("start", [4, 3 + 2e-10])
+def test_rounding_in_the_field_ends_the_search_soon(constraints, start):
+    """The noise never lets the residual 2 w - 3 - start vanish."""
+    root, kept = (3 + start) / 2, constraints and Nonsmooth(Model(plane("x*y", constraints=constraints)))
+    problem = affine(np.eye(2), [-3, 0], kept)
+    problem.field.field = lambda w: w - [3, 0] + np.where(w < root, -1e-10, 1e-10) * [1, 0]
+    assert problem.solve(np.array([[start, 0.0]]), 1.0)[0] == pytest.approx([root, 0], abs=2e-10)
+    assert problem.field.calls < 150
