@@ -20,7 +20,7 @@ from certify.methods.settings import written_settings
 from certify.problem import Problem
 from certify.problem.messages import place, suggestion
 from certify.problem.references import children
-from certify.problem.rule import Rule, parse_rule
+from certify.problem.rule import STEP_COUNT, Rule, parse_rule
 from certify.problem.syntax import Name, Node
 
 CUSTOM = "custom"
@@ -39,6 +39,20 @@ def require_known(name: str, others: Sequence[str] = ()) -> None:
 
 
 def family_of(name: str, problem: Problem | None = None) -> Family:
+    """For a new proof or run. A certificate's method says itself whether k is a number, so it skips that question."""
+    family = _family(name, problem)
+    if name == CUSTOM and problem and STEP_COUNT in (parameter.name for parameter in family.parameters):
+        bodies = (function.body for function in problem.functions.values())
+        if any(map(_uses_k, [*problem.expressions, *problem.where, *problem.definitions.values(), *bodies])):
+            raise InputError("method: `k` counts the steps, and is also a number of the problem. Rename it in [let].")
+    return family
+
+
+def _uses_k(node: Node) -> bool:
+    return node.name == STEP_COUNT if isinstance(node, Name) else any(map(_uses_k, children(node)))
+
+
+def _family(name: str, problem: Problem | None) -> Family:
     if name == CUSTOM:
         if problem is None or problem.method is None:
             raise InputError("the method `custom` is the problem's [method] table, and there is none")
@@ -116,7 +130,7 @@ class Method(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defau
     @staticmethod
     def of(name: str, given: Mapping[str, fmpq], problem: Problem | None = None) -> Method:
         """Raises `InputError` unless the settings are complete and in range."""
-        family = family_of(name, problem)
+        family = _family(name, problem)
         check_values(family, given)
         values = shown_values(family, given)
         if objection := family.objection(values):

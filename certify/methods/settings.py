@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from flint import fmpq
@@ -17,14 +17,17 @@ _BETAS = ("beta1", "beta2")
 _WHOLE = ("inner_steps", "batch")
 
 
-def read_settings(keywords: Mapping[str, Any]) -> dict[str, fmpq]:
-    """Those that are not None, exactly. `damping` is lambda, which Python cannot spell, and `betas` is a pair."""
+def read_settings(keywords: Mapping[str, Any], own: Collection[str] = ()) -> dict[str, fmpq]:
+    """Those that are not None, exactly. `damping` is lambda, which Python cannot spell, and `betas` is a pair.
+
+    A custom rule's `own` names stand for themselves.
+    """
     values: dict[str, fmpq] = {}
     for key, value in keywords.items():
         if value is None:
             continue
-        parts = {"lambda" if key == "damping" else key: value}
-        if key == "betas":
+        parts = {"lambda" if key == "damping" and key not in own else key: value}
+        if key == "betas" and key not in own:
             pair = value.split(",") if isinstance(value, str) else value
             if not is_list(pair) or len(pair) != 2:
                 raise InputError(f"betas are two numbers, such as 0.9,0.999, not {value}")

@@ -46,7 +46,9 @@ def stepper(
         dynamics = Dynamics.of_field(problem_or_field, n, jacobian)
     else:
         raise InputError("expected a Problem, or a function from z to (grad_x L, -grad_y L)")
-    update, model = updates(dynamics, method, read_settings(parameters), seed), dynamics.model
+    model = dynamics.model
+    own = [parameter.name for parameter in runnable(method, model.problem if model else None).parameters]
+    update = updates(dynamics, method, read_settings(parameters, own), seed)
 
     def step(z: Any) -> Floats:
         point = np.array(z, dtype=float)

@@ -2,12 +2,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from flint import fmpq
 from scipy.linalg import expm
 from scipy.optimize import minimize
 
 import certify
 from certify import InputError, Problem, stepper
 from certify.methods import StepFailed, from_gradient
+from certify.methods.method import Method
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 QUADRATIC = Problem("x^2 + 3*x*y - y^2/2", min=["x"], max=["y"])
@@ -164,3 +166,31 @@ def test_a_rule_is_refused_at_the_step_that_divides_by_zero_and_no_sooner():
     assert z == pytest.approx([12, 24])
     with pytest.raises(certify.InputError, match="divides by zero"):
         step(z)
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"objective": "k*x^2/2 - y^2/2"},
+        {"objective": "c*x^2/2 - y^2/2", "let": {"k": 2, "c": "2*k"}},
+        {"objective": "f(x) - y^2/2", "let": {"k": 2, "f(t)": "k*t^2"}},
+        {"objective": "x^2/2 - y^2/2", "where": ["x <= k"]},
+    ],
+)
+def test_a_k_that_could_be_the_step_count_or_the_problems_number_is_refused(keys):
+    keys = {"min": ["x"], "max": ["y"], "let": {"k": 2}} | keys
+    problem = certify.Problem(**keys, method={"update": ["z = z - F(z)/(k + 2)^2"]})
+    with pytest.raises(certify.InputError, match="`k` counts the steps"):
+        certify.check(problem, method="custom")
+    with pytest.raises(certify.InputError, match="`k` counts the steps"):
+        certify.stepper(problem, "custom")
+    assert certify.stepper(problem, "gda", step=0.5)([0, 1]).tolist() == [0, 0.5]
+    assert certify.stepper(certify.Problem(**keys, method={"update": ["z = z/2"]}), "custom")([0, 1])[1] == 0.5
+    # An earlier certificate states k = 2 among its method's parameters, and is true of that method.
+    Method("custom", {"k": fmpq(2)}, problem.method.update_text).require_genuine(problem)
+
+
+@pytest.mark.parametrize("name", ["k", "damping", "betas"])
+def test_a_number_that_only_the_rule_uses_may_be_passed_under_its_own_name(name):
+    problem = certify.Problem("x^2/2 - y^2/2", ["x"], ["y"], let={name: 1}, method={"update": [f"z = z - {name}*F(z)"]})
+    assert certify.stepper(problem, "custom", **{name: 0.25})([4, 8]).tolist() == [3, 6]
