@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -22,7 +21,7 @@ from certify.problem.syntax import Index, Node
 _SHORT_AXIS = 3
 _SHORT_INDEXED_AXIS = 12  # an objective that picks out single entries reads best in coordinates
 _SHORT_OBJECTIVE, _SIZE_PER_ENTRY = 200, 10  # nested products of short arrays are still long when written out
-_LARGEST_OBJECTIVE = 500_000
+_LARGEST_FORMULA = 500_000
 
 
 class Part(NamedTuple):
@@ -30,6 +29,7 @@ class Part(NamedTuple):
 
     entries: tuple[Any, ...]  # such as (w[i], d[j])
     rule: Any
+    matrix: Any
 
 
 @dataclass(frozen=True)
@@ -51,9 +51,8 @@ def build_blocks(problem: Problem, symbols: Symbols) -> Blocks:
     objective = lowering.objective()
     if in_coordinates and longest > 1 and size(objective) > _SHORT_OBJECTIVE + _SIZE_PER_ENTRY * picked:
         in_coordinates, objective = False, Lowering(problem, symbols, 1).objective()
-    if size(objective) > _LARGEST_OBJECTIVE:
-        raise Unsupported("the objective is too large to write out as a formula.")
-    matrices, parts = (_by_coordinates if in_coordinates else _by_arrays)(problem, symbols, objective)
+    build = _by_coordinates if in_coordinates else _by_arrays
+    matrices, parts = build(problem, symbols, _writable(objective, "objective"))
     return Blocks(objective, lowering.has_joins or objective.has(sympy.Abs), matrices, parts)
 
 
@@ -93,29 +92,30 @@ def _by_coordinates(problem: Problem, symbols: Symbols, objective: Any) -> tuple
 
 
 def _by_arrays(problem: Problem, symbols: Symbols, objective: Any) -> tuple[Any, Any]:
-    indexed = partial(_indexed, symbols)
-    slopes = Calculus(symbols, "i").by_variable(objective)
-    gradient = {v: tidy(slopes.get(symbols.variables[v.name], sympy.S.Zero)) for v in problem.min + problem.max}
+    slopes, variables = Calculus(symbols, "i").by_variable(objective), problem.min + problem.max
+    gradient = {v: tidy(slopes.get(symbols.variables[v.name], sympy.S.Zero)) for v in variables}
     second = Calculus(symbols, "j")
     hessian = {variable: second.by_variable(slope) for variable, slope in gradient.items()}
+    return _assembled(
+        F=[[_part(symbols, slope if u in problem.min else -slope, u)] for u, slope in gradient.items()],
+        A=_derivatives(symbols, hessian, problem.min, problem.min),
+        B=_derivatives(symbols, hessian, problem.min, problem.max),
+        C=_derivatives(symbols, hessian, problem.max, problem.max, sign=-1),
+    )
 
-    field = {variable: slope if variable in problem.min else -slope for variable, slope in gradient.items()}
-    matrices = {
-        "F": _assemble([[_matrix(symbols, rule, variable, Variable("", ()))] for variable, rule in field.items()])
-    }
-    parts = {"F": tuple(Part((indexed(variable, "i"),), rule) for variable, rule in field.items())}
-    for name, rows, columns, sign in (
-        ("A", problem.min, problem.min, 1),
-        ("B", problem.min, problem.max, 1),
-        ("C", problem.max, problem.max, -1),
-    ):
-        rules = {
-            (u, v): tidy(sign * hessian[u].get(symbols.variables[v.name], sympy.S.Zero))
-            for u, v in product(rows, columns)
-        }
-        matrices[name] = _assemble([[_matrix(symbols, rules[u, v], u, v) for v in columns] for u in rows])
-        parts[name] = tuple(Part((indexed(u, "i"), indexed(v, "j")), rule) for (u, v), rule in rules.items())
-    return matrices, parts
+
+def _derivatives(
+    symbols: Symbols,
+    slopes: Mapping[Variable, Any],
+    rows: Sequence[Variable],
+    columns: Sequence[Variable],
+    sign: int = 1,
+) -> list[list[Part]]:
+    """`slopes` holds the nonzero derivatives of each row's rule."""
+    return [
+        [_part(symbols, tidy(sign * slopes[u].get(symbols.variables[v.name], sympy.S.Zero)), u, v) for v in columns]
+        for u in rows
+    ]
 
 
 def _field_by_coordinates(problem: Problem, symbols: Symbols, lowering: Lowering) -> tuple[Any, Any]:
@@ -124,7 +124,7 @@ def _field_by_coordinates(problem: Problem, symbols: Symbols, lowering: Lowering
         for place, variable in enumerate(problem.min + problem.max)
         for at in product(*map(range, variable.shape))
     ]
-    field, calculus = [_writable(lowering.field(place, at)) for place, _, at in places], Calculus(symbols, "i")
+    field, calculus = [_writable(lowering.field(place, at), "field") for place, _, at in places], Calculus(symbols, "i")
     column = {_entry(symbols, variable, at): k for k, (_, variable, at) in enumerate(places)}
     entries = {
         (row, column[z]): tidy(slope)
@@ -136,28 +136,22 @@ def _field_by_coordinates(problem: Problem, symbols: Symbols, lowering: Lowering
 
 
 def _field_by_arrays(problem: Problem, symbols: Symbols, lowering: Lowering) -> tuple[Any, Any]:
-    variables, calculus, indexed = problem.min + problem.max, Calculus(symbols, "j"), partial(_indexed, symbols)
+    variables, calculus = problem.min + problem.max, Calculus(symbols, "j")
     field = {
-        u: _writable(lowering.field(place, symbols.free_indices("i", len(u.shape))))
+        u: _writable(lowering.field(place, symbols.free_indices("i", len(u.shape))), "field")
         for place, u in enumerate(variables)
     }
     slopes = {u: calculus.by_variable(rule) for u, rule in field.items()}
-    rules = {(u, v): tidy(slopes[u].get(symbols.variables[v.name], sympy.S.Zero)) for u in variables for v in variables}
-    matrices = {
-        "F": _assemble([[_matrix(symbols, rule, u, Variable("", ()))] for u, rule in field.items()]),
-        "J": _assemble([[_matrix(symbols, rules[u, v], u, v) for v in variables] for u in variables]),
-    }
-    parts = {
-        "F": tuple(Part((indexed(u, "i"),), rule) for u, rule in field.items()),
-        "J": tuple(Part((indexed(u, "i"), indexed(v, "j")), rule) for (u, v), rule in rules.items()),
-    }
-    return matrices, parts
+    return _assembled(
+        F=[[_part(symbols, rule, u)] for u, rule in field.items()],
+        J=_derivatives(symbols, slopes, variables, variables),
+    )
 
 
-def _writable(entry: Any) -> Any:
-    if size(entry) > _LARGEST_OBJECTIVE:
-        raise Unsupported("the field is too large to write out as a formula.")
-    return entry
+def _writable(expression: Any, what: str) -> Any:
+    if size(expression) > _LARGEST_FORMULA:
+        raise Unsupported(f"the {what} is too large to write out as a formula.")
+    return expression
 
 
 def _explicit(rows: int, columns: int, entries: Mapping[tuple[int, int], Any]) -> Any:
@@ -165,27 +159,31 @@ def _explicit(rows: int, columns: int, entries: Mapping[tuple[int, int], Any]) -
     return sparse if rows * columns > 400 else sympy.ImmutableMatrix(sparse)
 
 
-def _indexed(symbols: Symbols, variable: Variable, letter: str) -> Any:
-    return _entry(symbols, variable, symbols.free_indices(letter, len(variable.shape)))
-
-
 def _entry(symbols: Symbols, variable: Variable, at: Indices) -> Any:
     symbol = symbols.variables[variable.name]
     return symbol[at] if at else symbol
 
 
-def _matrix(symbols: Symbols, rule: Any, rows: Variable, columns: Variable) -> Any:
-    """The matrix with these entries. A matrix variable takes one index, running along its rows."""
-    if rule == 0:
-        return sympy.ZeroMatrix(rows.size, columns.size)
-    flattened: dict[Any, Any] = {}
+def _part(symbols: Symbols, rule: Any, rows: Variable, columns: Variable | None = None) -> Part:
+    """Without `columns`, the part is a vector. In its matrix, a matrix variable takes one index, along its rows."""
+    entries, flattened = [], {}
     for letter, variable in (("i", rows), ("j", columns)):
-        if len(variable.shape) == 2:
-            flat, width = symbols.index(letter), variable.shape[1]
-            flattened.update(zip(symbols.free_indices(letter, 2), (sympy.floor(flat / width), sympy.Mod(flat, width))))
-    indices = symbols.index("i"), symbols.index("j")
-    return sympy.FunctionMatrix(rows.size, columns.size, sympy.Lambda(indices, rule.xreplace(flattened)))
+        if variable is not None:
+            indices = symbols.free_indices(letter, len(variable.shape))
+            entries.append(_entry(symbols, variable, indices))
+            if len(indices) == 2:
+                flat, width = symbols.index(letter), variable.shape[1]
+                flattened.update(zip(indices, (sympy.floor(flat / width), sympy.Mod(flat, width))))
+    shape = rows.size, 1 if columns is None else columns.size
+    function = sympy.Lambda((symbols.index("i"), symbols.index("j")), rule.xreplace(flattened))
+    return Part(tuple(entries), rule, sympy.ZeroMatrix(*shape) if rule == 0 else sympy.FunctionMatrix(*shape, function))
 
 
-def _assemble(rows: Sequence[Sequence[Any]]) -> Any:
-    return rows[0][0] if len(rows) == len(rows[0]) == 1 else sympy.BlockMatrix(rows)
+def _assembled(**grids: list[list[Part]]) -> tuple[Any, Any]:
+    """The matrices and the parts of `Blocks`, from each matrix's rows of parts."""
+    matrices, parts = {}, {}
+    for name, rows in grids.items():
+        parts[name] = tuple(part for row in rows for part in row)
+        blocks = [[part.matrix for part in row] for row in rows]
+        matrices[name] = blocks[0][0] if len(parts[name]) == 1 else sympy.BlockMatrix(blocks)
+    return matrices, parts

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import sympy
 
@@ -21,12 +21,11 @@ from certify.problem import Problem, parse_number
 from certify.problem.messages import place
 
 # Sizes, as `tidying.size` counts them, past which a value gives way to its formula or to a sentence.
-_PAGE, _TERMINAL, _JSON = 160, 2500, 50_000
+_NOTEBOOK, _TERMINAL, _JSON = 320, 2500, 50_000
 _WRITTEN_OUT_COORDINATES, _WRITTEN_OUT_BLOCKS, _SHOWN_BESIDE_FORMULA = 4, 600, 300
 _MOST_PARTS = 36  # past this many pairs of variables, the zero ones are left out
 
-_FIELD, _BLOCKS = "Field", "Hessian blocks"
-_OF_AN_OBJECTIVE = ("objective", *"ABC", "envelope_gradient", "envelope_hessian", "schur_x", "schur_y", "agda_matrix")
+_BLOCKS = "Hessian blocks"
 _PROX = "Saddle envelope, at the prox point"
 _LAYOUT = {  # formula: title, and the left-hand side as text and as LaTeX
     "envelope_gradient": (_PROX, "gradient", r"\nabla L_{\eta}"),
@@ -40,12 +39,6 @@ _LAYOUT = {  # formula: title, and the left-hand side as text and as LaTeX
     "M12": ("AGDA matrix, which is symmetric", "M12", "M_{12}"),
     "M22": ("AGDA matrix, which is symmetric", "M22", "M_{22}"),
 }
-
-
-class Section(NamedTuple):
-    title: str  # neighbours may share one
-    left: str  # LaTeX
-    value: Any  # a sympy object for `to_latex`, or a sentence if that would be too long
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -73,16 +66,13 @@ class Derivation:
     schur_y: Any
     odes: Mapping[str, Any]  # dz/dt for "gda", "ppm" (which is EGM's too) and "agda"
     agda_matrix: Any
-    notes: tuple[str, ...]
     equations: tuple[Equation, ...]
+    definitions: tuple[str, ...]  # sentences that define the symbols
+    remarks: tuple[str, ...]  # sentences on how to read the formulas, and where they hold
 
-    def sections(self, limit: int = _PAGE) -> list[Section]:
-        """Equations for a report. `limit` is about the number of symbols that one may hold."""
-        found = []
-        for equation in self.equations:
-            *earlier, last = equation.sides(limit)
-            found.append(Section(equation.title, " = ".join([equation.left_latex, *map(to_latex, earlier)]), last))
-        return found
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return self.definitions + self.remarks
 
     def text(self) -> str:
         cut = any(
@@ -106,7 +96,7 @@ class Derivation:
         return self.text()
 
     def _repr_latex_(self) -> str:
-        return f"$$\n{as_latex(self.equations, self.notes, 2 * _PAGE)}\n$$"
+        return f"$$\n{as_latex(self.equations, self.notes, _NOTEBOOK)}\n$$"
 
 
 def derive(problem: Problem, eta: object = None, step: object = None) -> Derivation:
@@ -141,61 +131,49 @@ def _derive(problem: Problem, symbols: Symbols, eta: Any, step: Any) -> Derivati
     )
     fill = write_out if small else lambda formula, values: formula.xreplace(values)
     here = {named[name]: matrix for name, matrix in matrices.items()}
-    if problem.field:
-        odes = {method: fill(general[f"{method}_ode"], here) for method in ("gda", "ppm")}
-        equations = list(_block_equations(blocks, named))
-        for method, value in odes.items():
-            shown = value if small and size(value) <= _SHOWN_BESIDE_FORMULA else None
-            equations.append(Equation(f"{method}_ode", *_LAYOUT[f"{method}_ode"], general[f"{method}_ode"], shown))
-        return Derivation(
-            **dict.fromkeys(_OF_AN_OBJECTIVE),
-            variables=symbols.variables,
-            prox=symbols.prox,
-            eta=eta,
-            step=step,
-            **matrices,
-            odes=odes,
-            notes=tuple(_notes(problem, blocks, named, eta, step)),
-            equations=tuple(equations),
+    equations = list(_block_equations(blocks, named))
+    keys = ["gda_ode", "ppm_ode"]
+    if not problem.field:
+        keys = list(_LAYOUT)
+        here[named["J"]] = fill(general["J"], here)
+        moved = {symbols.variables[name]: symbol for name, symbol in symbols.prox.items()}
+        here |= {named[f"{name}_prox"]: here[named[name]].xreplace(moved) for name in "FJ"}
+        equations = abbreviate(
+            [Equation("objective", "Objective", "L", "L", None, blocks.objective), *equations], symbols
         )
-    here[named["J"]] = fill(general["J"], here)
-    moved = {symbols.variables[name]: symbol for name, symbol in symbols.prox.items()}
-    here |= {named[f"{name}_prox"]: here[named[name]].xreplace(moved) for name in "FJ"}
-    values = {key: fill(general[key], here) for key in _LAYOUT}
-    agda = sympy.BlockMatrix([[values["M11"], values["M12"]], [sympy.Transpose(values["M12"]), values["M22"]]])
-
-    objective = Equation("objective", "Objective", "L", "L", None, blocks.objective)
-    equations = abbreviate([objective, *_block_equations(blocks, named)], symbols)
-    equations.append(Equation("J", _BLOCKS, named["J"].name, to_latex(named["J"]), general["J"], None))
-    for key, layout in _LAYOUT.items():
-        shown = values[key] if small and size(values[key]) <= _SHOWN_BESIDE_FORMULA else None
-        equations.append(Equation(key, *layout, general[key], shown))
+        equations.append(Equation("J", _BLOCKS, named["J"].name, to_latex(named["J"]), general["J"], None))
+    values = {key: fill(general[key], here) for key in keys}
+    for key, value in values.items():
+        shown = value if small and size(value) <= _SHOWN_BESIDE_FORMULA else None
+        equations.append(Equation(key, *_LAYOUT[key], general[key], shown))
     return Derivation(
         objective=blocks.objective,
         variables=symbols.variables,
         prox=symbols.prox,
         eta=eta,
         step=step,
-        **matrices,
-        J=here[named["J"]],
-        envelope_gradient=values["envelope_gradient"],
-        envelope_hessian=values["envelope_hessian"],
-        schur_x=values["schur_x"],
-        schur_y=values["schur_y"],
-        odes={method: values[f"{method}_ode"] for method in ("gda", "ppm", "agda")},
-        agda_matrix=agda.as_explicit() if small else agda,
-        notes=tuple(_notes(problem, blocks, named, eta, step)),
+        **{name: here.get(named[name]) for name in "FABCJ"},
+        envelope_gradient=values.get("envelope_gradient"),
+        envelope_hessian=values.get("envelope_hessian"),
+        schur_x=values.get("schur_x"),
+        schur_y=values.get("schur_y"),
+        odes={key.removesuffix("_ode"): value for key, value in values.items() if key.endswith("_ode")},
+        agda_matrix=None if problem.field else _agda_matrix(values, small),
         equations=tuple(equations),
+        definitions=tuple(_definitions(problem, named, eta, step)),
+        remarks=tuple(_remarks(problem, blocks)),
     )
+
+
+def _agda_matrix(values: Mapping[str, Any], is_explicit: bool) -> Any:
+    matrix = sympy.BlockMatrix([[values["M11"], values["M12"]], [sympy.Transpose(values["M12"]), values["M22"]]])
+    return matrix.as_explicit() if is_explicit else matrix
 
 
 def _block_equations(blocks: Blocks, named: Mapping[str, Any]) -> Iterator[Equation]:
     for key, matrix in blocks.matrices.items():
-        title, text, latex = (
-            {"F": _FIELD, "J": f"{_FIELD} Jacobian"}.get(key, _BLOCKS),
-            named[key].name,
-            to_latex(named[key]),
-        )
+        title = {"F": "Field", "J": "Field Jacobian"}.get(key, _BLOCKS)
+        text, latex = named[key].name, to_latex(named[key])
         parts = blocks.parts.get(key, ())
         if not parts:
             yield Equation(key, title, text, latex, None, matrix)
@@ -219,7 +197,7 @@ def _diagonal(part: Part) -> Any:
     return sympy.Function("diag")(part.rule.xreplace(dict(zip(column, row))))
 
 
-def _notes(problem: Problem, blocks: Blocks, named: Mapping[str, Any], eta: Any, step: Any) -> Iterator[str]:
+def _definitions(problem: Problem, named: Mapping[str, Any], eta: Any, step: Any) -> Iterator[str]:
     F, A, B, C, J, F_prox, J_prox = (symbol.name for symbol in named.values())
     if problem.field:
         yield f"{J} is the Jacobian of {F} in z, the min and then the max variables. The step is {to_text(step)}."
@@ -234,8 +212,11 @@ def _notes(problem: Problem, blocks: Blocks, named: Mapping[str, Any], eta: Any,
             f"{F}(z_prox) + {to_text(eta)} (z_prox - z) = 0. "
             f"The envelope and the Schur expressions need {to_text(eta)} to exceed rho."
         )
+
+
+def _remarks(problem: Problem, blocks: Blocks) -> Iterator[str]:
     if blocks.parts:
-        yield f"{J if problem.field else A}[u, v] is the entry in the row of u and the column of v. Indices start at 0."
+        yield "The brackets after a matrix give the row and the column of an entry. Indices start at 0."
     if any(matrix.has(sympy.KroneckerDelta, sympy.Piecewise, sympy.Heaviside) for matrix in blocks.matrices.values()):
         yield "A condition in square brackets is 1 where it holds and 0 elsewhere."
     if blocks.has_joins:

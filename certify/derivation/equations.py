@@ -28,11 +28,12 @@ class Equation:
     value: Any
 
     def sides(self, limit: int) -> list[Any]:
-        """What follows the left-hand side: sympy objects, or one sentence in place of a value past `limit`."""
-        fits = self.value is not None and size(self.value) <= limit
-        return [self.formula] * (self.formula is not None) + [self.value] * fits or [self._summary()]
+        """The formula and the value, where each exists. A value whose size is past `limit` is left out."""
+        sides = [] if self.formula is None else [self.formula]
+        return [*sides, self.value] if self.value is not None and size(self.value) <= limit else sides
 
-    def _summary(self) -> str:
+    def summary(self) -> str:
+        """A sentence to print if no side is left."""
         if not isinstance(self.value, sympy.MatrixBase) or self.value.shape == (1, 1):
             return "An expression that is too long to print here."
         rows, columns = self.value.shape
@@ -51,14 +52,12 @@ def _lines(equation: Equation, limit: int) -> list[str]:
     left = f"  {equation.left_text}"
     lines = []
     for side in equation.sides(limit):
-        if isinstance(side, str):
-            lines.append(f"{left}: {side}")
-        elif isinstance(side, sympy.MatrixBase) and side.shape != (1, 1):
+        if isinstance(side, sympy.MatrixBase) and side.shape != (1, 1):
             lines += _matrix_lines(left, equation.left_text, side)
         else:
             lines += _wrapped(f"{left} = ", to_text(side))
         left = " " * len(left)
-    return lines
+    return lines or [f"{left}: {equation.summary()}"]
 
 
 def _matrix_lines(left: str, name: str, matrix: Any) -> list[str]:
@@ -79,7 +78,7 @@ def _matrix_lines(left: str, name: str, matrix: Any) -> list[str]:
 
 
 def _wrapped(start: str, text: str) -> list[str]:
-    """Broken before a sign, where there is one."""
+    """A line breaks before a sign, where there is one."""
     glued = text.replace(" + ", " +\0").replace(" - ", " -\0")
     lines = textwrap.wrap(
         glued, _WIDTH, initial_indent=start, subsequent_indent=" " * 6, break_long_words=False, break_on_hyphens=False
@@ -92,15 +91,15 @@ def as_latex(equations: Iterable[Equation], notes: Sequence[str], limit: int) ->
     for title, group in groupby(equations, lambda equation: equation.title):
         rows.append(rf"& \textbf{{{title}}}")
         for equation in group:
-            for position, side in enumerate(equation.sides(limit)):
-                right = rf": \text{{{side}}}" if isinstance(side, str) else f"= {to_latex(side)}"
-                rows.append(f"{'' if position else equation.left_latex} &{right}")
+            sides = [f"= {to_latex(side)}" for side in equation.sides(limit)]
+            first, *rest = sides or [rf": \text{{{equation.summary()}}}"]
+            rows += [f"{equation.left_latex} &{first}", *(f" &{side}" for side in rest)]
     rows += [r"& \text{" + line.replace("_", r"\_") + "}" for note in notes for line in textwrap.wrap(note, _WIDTH)]
     return "\\begin{aligned}\n" + " \\\\\n".join(rows) + "\n\\end{aligned}"
 
 
 def as_json(equation: Equation, limit: int) -> dict[str, Any]:
-    sides = [side for side in equation.sides(limit) if not isinstance(side, str)]
+    sides = equation.sides(limit)
     value = sides[-1] if sides and sides[-1] is equation.value else None
     entries: Any = None if value is None else to_text(value)
     if isinstance(value, sympy.MatrixBase):

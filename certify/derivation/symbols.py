@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from itertools import count
+from itertools import chain, count
 from typing import Any
 
 import sympy
@@ -12,19 +12,22 @@ from certify.problem import Problem
 _SUMMATION_LETTERS = "klmnpq"
 
 
+def declared_names(problem: Problem) -> set[str]:
+    variables = (variable.name for variable in problem.min + problem.max)
+    return {*variables, *problem.constants, *problem.definitions, *problem.functions, *problem.ranges}
+
+
 class Symbols:
     def __init__(self, problem: Problem) -> None:
         variables = problem.min + problem.max
-        tables = problem.constants, problem.definitions, problem.functions, problem.ranges
-        self.taken = {variable.name for variable in variables}.union(*tables)
+        self.taken = declared_names(problem)
         self.variables = {variable.name: real(variable.name, variable.shape) for variable in variables}
         self.prox = {v.name: real(self.fresh(f"{v.name}_prox"), v.shape) for v in variables}
         self._indices: dict[str, Any] = {}
 
     def fresh(self, wanted: str) -> str:
-        name = (
-            wanted if wanted not in self.taken else next(n for i in count() if (n := f"{wanted}_{i}") not in self.taken)
-        )
+        candidates = chain([wanted], (f"{wanted}_{number}" for number in count()))
+        name = next(name for name in candidates if name not in self.taken)
         self.taken.add(name)
         return name
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 import unicodedata
 
-from certify.problem import Problem
 from certify.problem.syntax import Binary, Call, Compare, Index, Name, Negate, Node, Number, Sum, Transpose
 
 _SUM, _PRODUCT, _POWER, _ATOM = range(4)
@@ -21,12 +20,8 @@ _OPERATORS |= {"atan": r"\arctan", "trace": r"\operatorname{tr}"}
 _COMPARISONS = {"<": "<", ">": ">", "<=": r"\le", ">=": r"\ge"}
 
 
-def objective_latex(problem: Problem) -> str:
-    """The objective in math mode, without delimiters."""
-    return expression_latex(problem.require_objective())
-
-
 def expression_latex(node: Node) -> str:
+    """The result is for math mode, and has no delimiters."""
     return _typeset(node)[0]
 
 

@@ -8,7 +8,7 @@ import pytest
 import sympy
 from scipy.optimize import fsolve
 
-from certify.derivation import derive, name_latex, objective_latex, to_latex
+from certify.derivation import derive, expression_latex, name_latex, to_latex
 from certify.errors import InputError
 from certify.problem import Problem, load
 
@@ -203,7 +203,7 @@ def test_the_quartic_in_closed_form():
     assert (d.A[0], d.B[0], d.C[0]) == (12 * x**2 - 20, a, 12 * y**2 - 20)
     assert d.schur_x[0] == 12 * x**2 - 20 + a**2 / (d.eta + 12 * y**2 - 20)
     assert "A = 12*x^2 - 20" in d.text()
-    assert ("Hessian blocks", "A", d.A) in d.sections()
+    assert ("Hessian blocks", "A", d.A) in [(one.title, one.left_latex, one.value) for one in d.equations]
 
 
 def test_the_problems_own_names_are_never_reused():
@@ -245,7 +245,7 @@ def test_every_output_format(name):
     assert max(map(len, d.text().splitlines())) <= 100
     for latex in d.latex(), d._repr_latex_():
         assert latex.count("{") == latex.count("}") and latex.count(r"\left") == latex.count(r"\right")
-    assert all(isinstance(value, str) or len(to_latex(value)) < 2000 for _, _, value in d.sections())
+    assert all(len(to_latex(side)) < 2000 for one in d.equations for side in one.sides(160))
 
 
 @pytest.mark.parametrize("term, piecewise", [("abs(x)", True), ("relu(x)", True), ("sqrt(x^2)", True), ("x^4", False)])
@@ -272,7 +272,7 @@ def test_bad_input():
     ],
 )
 def test_the_objective_is_typeset_as_typed(text, latex):
-    assert objective_latex(Problem(text, min=["x"], max=["y"], let=DATA)) == latex
+    assert expression_latex(Problem(text, min=["x"], max=["y"], let=DATA).objective) == latex
 
 
 def test_names_never_become_commands():

@@ -17,9 +17,10 @@ from certify.cli import run
 from certify.provers.sos.identities import with_identities
 from certify.report import prose
 from certify.report.content.identities import as_squares
+from certify.report.content.problem import derivatives
 from certify.report.content.regions import interval_latex
 from certify.report.content.report import compose
-from certify.report.document import Math
+from certify.report.document import Document, Math
 from certify.report.linebreaks import broken, width
 from certify.report.render import markdown
 from certify.report.writing import verified
@@ -118,6 +119,12 @@ def test_a_small_identity_is_printed_in_full_and_is_true():
     others = identities(certify.prove(shifted, "rho <= 20", prover="sos").certificate)
     assert len(quartic) >= 2 and others
     assert all(sympy.expand(form - squares) == 0 for form, squares in quartic + others + identities(result.certificate))
+
+
+def test_the_derivatives_define_the_short_name_that_they_use():
+    problem = certify.Problem("sum(sin(U@x)) + x@y", min=["x[5]"], max=["y[5]"], let={"U": np.ones((6, 5))})
+    text = markdown.render(Document("", derivatives(problem)))
+    assert text.index(r"{u}_{k} &= \sum_{l=0}^{4} {U}_{k,l} {x}_{l}") < text.index(r"\cos{\left({u}_{k} \right)}")
 
 
 def test_breaking_a_formula_keeps_every_term_and_splits_no_group():

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from itertools import groupby
 
 from flint import fmpq
 
 from certify.algebra.ranges import Range
-from certify.derivation import derive, expression_latex, name_latex, objective_latex, to_latex
+from certify.derivation import Derivation, derive, expression_latex, name_latex, to_latex
+from certify.derivation.equations import Equation
+from certify.derivation.symbols import declared_names
 from certify.errors import InputError, Unsupported
 from certify.model.model import Model
 from certify.problem import Problem
@@ -32,7 +33,9 @@ _CONVENTIONS = {
     "{softmax}": r"$\operatorname{softmax}(t)_i = e^{t_i} / \sum_j e^{t_j}$",
     "{logsumexp}": r"$\operatorname{logsumexp}(t) = \log \sum_i e^{t_i}$",
 }
-_SHOWN = ("Field", "Hessian blocks", "Saddle envelope", "Schur")  # how the titles of a derivation's sections begin
+# The keys of the equations that a report takes from a derivation. Each group is aligned by itself.
+_DERIVATIVES = (("abbreviation", "F", "A", "B", "C", "J"), ("envelope_hessian", "schur_x", "schur_y"))
+_LARGEST_VALUE = 160  # symbols
 
 
 def statement(model: Model) -> list[Block]:
@@ -81,16 +84,11 @@ def _membership(variable: Variable) -> str:
     return rf"{name_latex(variable.name)} \in {_space(variable.shape)}"
 
 
-def _names(problem: Problem) -> set[str]:
-    variables = (variable.name for variable in problem.min + problem.max)
-    return {*variables, *problem.constants, *problem.definitions, *problem.functions, *problem.ranges}
-
-
 def _formulas(problem: Problem) -> Iterator[tuple[str, str]]:
     for variable, entry in zip(problem.min + problem.max, problem.field or ()):
         yield f"F_{{{name_latex(variable.name)}}}", expression_latex(entry)
     if problem.objective is not None:
-        yield "L" if "L" not in _names(problem) else r"\text{objective}", objective_latex(problem)
+        yield "L" if "L" not in declared_names(problem) else r"\text{objective}", expression_latex(problem.objective)
     for name, function in problem.functions.items():
         yield f"{name_latex(name)}({', '.join(map(name_latex, function.parameters))})", expression_latex(function.body)
     for name, definition in problem.definitions.items():
@@ -160,50 +158,54 @@ def _constraints(problem: Problem) -> Iterator[Line]:
 
 def clashing_names(problem: Problem) -> list[str]:
     """The problem's names that the rest of a report gives another meaning. Those of its own method keep theirs."""
-    names = _names(problem) - set(problem.method.numbers if problem.method else ())
+    names = declared_names(problem) - set(problem.method.numbers if problem.method else ())
     names -= {own for own, side in zip("xy", (problem.min, problem.max)) if [one.name for one in side] == [own]}
     return sorted(names & _OUR_NAMES)
 
 
-def hessian_blocks(problem: Problem) -> list[Block]:
-    """On one line, where they fit, so that an identity can be checked by hand."""
+def _derivation(problem: Problem) -> Derivation | None:
     try:
-        sections = [section for section in derive(problem).sections() if section.left.split(" = ")[0] in "ABC"]
+        return derive(problem)
     except (InputError, Unsupported):
+        return None
+
+
+def _sides(derived: Equation) -> list[str]:
+    return [to_latex(side) for side in derived.sides(_LARGEST_VALUE)]
+
+
+def hessian_blocks(problem: Problem) -> list[Block]:
+    """They go on one line, where they fit, so that an identity can be checked by hand."""
+    if (derivation := _derivation(problem)) is None:
         return []
-    values = [f"{one.left[0]} = {to_latex(one.value)}" for one in sections if not isinstance(one.value, str)]
-    latex = r", \qquad ".join(values)
-    fits = len(values) == 3 and width(latex) < LINE
-    return [Paragraph(["For this objective,"]), Display([("", f"{latex}.")])] if fits else []
+    found = [one for one in derivation.equations if one.key in ("abbreviation", "A", "B", "C")]
+    if [one.left_latex for one in found] != ["A", "B", "C"] or not all(sides := list(map(_sides, found))):
+        return []
+    latex = r", \qquad ".join(f"{name} = {value}" for name, (value,) in zip("ABC", sides))
+    return [Paragraph(["For this objective,"]), Display([("", f"{latex}.")])] if width(latex) < LINE else []
 
 
 def derivatives(problem: Problem) -> list[Block]:
-    try:
-        derivation = derive(problem)
-    except (InputError, Unsupported):
+    if (derivation := _derivation(problem)) is None:
         return []
     notation = ["In this section, the problem's own names keep their meaning."] * bool(clashing_names(problem))
-    if clashes := [name for name in "FABCJ" if name in _names(problem)]:
+    if clashes := [name for name in "FABCJ" if name in declared_names(problem)]:
         notation.append(f"As it has its own {', '.join(f'${name}$' for name in clashes)}, ours takes a subscript.")
     if problem.objective is not None:
         notation.append(
             r"A superscript $+$ means a value at the proximal point $z^+$, where $F(z^+) + \eta(z^+ - z) = 0$."
         )
     blocks: list[Block] = [Paragraph(prose.authored(" ".join(notation)))] if notation else []
-    sections = [s for s in derivation.sections() if s.title.startswith(_SHOWN)]
     omitted: list[Line] = []
-    for _, group in groupby(sections, lambda section: section.title.startswith(_SHOWN[:2])):
+    for keys in _DERIVATIVES:
         rows: list[tuple[str, str]] = []
-        for section in group:
-            left, *sides = section.left.split(" = ", 1)
-            if left == r"\nabla L_{\eta}":
-                continue
-            sides += [] if isinstance(section.value, str) else [to_latex(section.value)]
-            found = equation(left, *sides, indent=max(width(left), 10)) if len(rows) < 2 * _MOST_EQUATIONS else []
+        for derived in (one for one in derivation.equations if one.key in keys):
+            left, has_room = derived.left_latex, len(rows) < 2 * _MOST_EQUATIONS
+            found = equation(left, *_sides(derived), indent=max(width(left), 10)) if has_room else []
             rows += found
             omitted += [] if found else [[Math(left)]]
         blocks += _displays(rows)
-    notes = [part for note in derivation.notes[2:] for part in (*prose.typeset(note), " ")]
+    notes = [part for note in derivation.remarks for part in (*prose.typeset(note), " ")]
     if omitted:
         notes += ["Too long to print here: ", *_first(omitted), ". ", Code("certify derive"), " gives more."]
     return blocks + [Paragraph(notes)] * bool(notes)
