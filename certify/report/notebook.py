@@ -10,7 +10,7 @@ from certify.problem import Problem
 from certify.report import prose, wording
 from certify.report.content import constants, problem, verdict
 from certify.report.content.propositions import statement
-from certify.report.document import Block, Document, Inline, Items, Line, Mark, Math, Paragraph, Strong
+from certify.report.document import Block, Document, Items, Line, Mark, Math, Paragraph, Strong
 from certify.report.render import markdown
 from certify.results.analysis import Analysis
 from certify.results.records import BoundResult, ProofResult
@@ -40,14 +40,9 @@ def _blocks(result: Problem | Analysis | BoundResult | ProofResult) -> list[Bloc
 def _bound(bound: BoundResult) -> Line:
     if bound.lower is None and bound.upper is None:
         return [Mark("undecided"), " ", *prose.typeset(f"{bound.quantity} {wording.bracket(bound)}.")]
-    line: list[Inline] = [
-        Mark("proved"),
-        " ",
-        Math(constants.bracket_latex(bound.claim)),
-        *constants.setting(bound.claim),
-    ]
-    witness = bound.claim.witness
-    return [*line, ", with the witness ", Math(prose.point("z", witness.point)), "."] if witness else [*line, "."]
+    witness = f", with the witness {constants.witness_text(bound.claim.witness)}" if bound.claim.witness else ""
+    bracket = Math(constants.bracket_latex(bound.claim))
+    return [Mark("proved"), " ", bracket, *constants.setting(bound.claim), *prose.authored(f"{witness}.")]
 
 
 def _reason(label: str, text: str) -> list[Block]:

@@ -121,7 +121,7 @@ def point(name: str, values: Sequence[fmpq], digits: int = 7) -> str:
     if len(values) > 3 and not any(values):
         return f"{name} = 0"
     shown = [*values[:2], values[-1]] if is_cut_short(values) else values
-    is_exact = all(v.height_bits() <= 14 or decimal(v, "down", 7) == decimal(v, "up", 7) for v in shown)
+    is_exact = all(rounded(value, "down", digits) == rounded(value, "up", digits) for value in shown)
     texts = [rounded(value, "nearest", digits) for value in shown]
     texts[2:2] = [r"\ldots"] * (len(shown) < len(values))
     relation = "=" if is_exact else r"\approx"

@@ -9,6 +9,7 @@ from typing import Any
 from certify.algebra.rounding import decimal, float_nearest
 from certify.checker.phrases import place
 from certify.checker.theorems.stability import Stability
+from certify.checker.witness import Chord
 from certify.conditions.quantities import FIELD_MEANINGS, QUANTITIES
 from certify.errors import SHORT_OF_TIME
 from certify.layout import WIDTH, aligned, wrapped
@@ -72,7 +73,8 @@ def _witness(bound: BoundResult) -> list[str]:
     if bound.claim.witness is None:
         return []
     names = ", ".join(bound.names if len(bound.names) <= 6 else [*bound.names[:3], "..."])
-    return [f"witness: ({names}) = {wording.point(bound.claim.witness.point)}"]
+    segment = "the segment with midpoint " if isinstance(bound.claim.witness, Chord) else ""
+    return [f"witness: {segment}({names}) = {wording.point(bound.claim.witness.point)}"]
 
 
 def _bound(bound: BoundResult) -> list[str]:

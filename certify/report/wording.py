@@ -11,6 +11,8 @@ from certify.checker.claim import Ball
 from certify.checker.coverage import box_of_starts
 from certify.checker.kinds_of_point import KIND_WORDS
 from certify.checker.phrases import method_text, number, place, printable_ball, steps_text
+from certify.checker.theorems.convergence import Convergence
+from certify.conditions.proximal import Norm
 from certify.methods.method import CUSTOM, families, family_of
 from certify.results.analysis import Analysis
 from certify.results.records import BoundResult, GuaranteeResult
@@ -103,38 +105,56 @@ def share(value: fmpq) -> str:
     return "all" if value == 1 else f"{decimal(100 * value, 'down', 3 if value > fmpq(1, 1000) else 1)}%"
 
 
-def ball(guarantee: GuaranteeResult) -> str:
-    terms = guarantee.terms
-    if not isinstance(terms.basin, Ball):
-        inside = "interior" if terms.divergence else "feasible"  # a KL step never moves a weight that is 0
-        return "everywhere" if terms.basin == "everywhere" else f"every {inside} start"
-    if not terms.basin.radius:
+def least_share(value: fmpq) -> str:
+    return "all of the region" if value == 1 else f"at least {share(value)} of the region"
+
+
+def steps_from_start(guarantee: GuaranteeResult) -> int:
+    """The steps after which the rate holds from a start that the claim names. It is 0 if the claim names none."""
+    is_named = isinstance(guarantee.claim, Convergence) and guarantee.claim.start is not None
+    return int(guarantee.terms.constants.get("steps", 0)) if is_named else 0
+
+
+def wider_ball(guarantee: GuaranteeResult) -> Ball | None:
+    """A ball of starts that lead into the basin, where no share of the region speaks for them."""
+    claim = guarantee.claim
+    return claim.wide_ball(guarantee.model) if isinstance(claim, Convergence) and claim.share is None else None
+
+
+def _ball(ball: Ball, norm: Norm) -> str:
+    if not ball.radius:
         return "no ball of starts"
-    digits, radius = printable_ball(terms.basin, terms.norm, 4)
-    return (
-        f"{'P-' * (terms.norm is not None)}radius {decimal(radius, 'down', 4)} at {point(terms.basin.center, digits)}"
-    )
+    digits, radius = printable_ball(ball, norm, 4)
+    return f"{'radius' if norm is None else 'P-radius'} {decimal(radius, 'down', 4)} at {point(ball.center, digits)}"
 
 
 def basin(guarantee: GuaranteeResult, brief: bool = False) -> str:
     """The starts that are covered, widest set first."""
     terms, coverage = guarantee.terms, guarantee.terms.coverage
     if not isinstance(terms.basin, Ball):
-        return ball(guarantee)
-    steps = terms.constants.get("steps")
+        inside = "interior" if terms.divergence else "feasible"  # A KL step never moves a weight that is 0.
+        return "everywhere" if terms.basin == "everywhere" else f"every {inside} start"
+    steps, wider = steps_from_start(guarantee), wider_ball(guarantee)
     if brief:
-        grown = f"{share(coverage.share)} of the region" if coverage and (coverage.steps or coverage.share == 1) else ""
-        return ", ".join(filter(None, [grown or ball(guarantee), "the start" * bool(steps)]))
-    parts = [f"the given start, after at most {steps_text(steps)}"] * bool(steps)
-    if coverage and coverage.steps:
-        amount = "all" if coverage.share == 1 else f"at least {share(coverage.share)}"
-        parts.append(f"{amount} of the region, after at most {steps_text(coverage.steps)}")
-    if terms.basin.radius:
-        amount = "" if not coverage or coverage.steps or not coverage.share else share(coverage.share)
-        parts.append(
-            ball(guarantee)
-            + (f", which covers {'at least ' * (amount != 'all')}{amount} of the region" if amount else "")
+        is_grown = coverage and (coverage.steps or coverage.share == 1)
+        widest = (
+            f"{share(coverage.share)} of the region"
+            if coverage and is_grown
+            else _ball(wider or terms.basin, terms.norm)
         )
+        return f"{widest}, the start" if steps else widest
+    parts = [f"the given start, after at most {steps_text(steps)}"] if steps else []
+    if wider:
+        parts.append(f"{_ball(wider, terms.norm)}, after at most {steps_text(terms.constants.get('steps', 0))}")
+    if coverage and coverage.steps:
+        parts.append(f"{least_share(coverage.share)}, after at most {steps_text(coverage.steps)}")
+    if terms.basin.radius:
+        covers = (
+            f", which covers {least_share(coverage.share)}"
+            if coverage and coverage.share and not coverage.steps
+            else ""
+        )
+        parts.append(_ball(terms.basin, terms.norm) + covers)
     return "; ".join(parts)
 
 
@@ -171,7 +191,8 @@ def converging(guarantee: GuaranteeResult, has_start: bool) -> str:
         return f"{subject} converges{where} at {speed}"
     speed = f"rate {rate_text(terms.rate)}{' in KL' * bool(terms.divergence)}"
     region_steps = terms.coverage.steps if terms.coverage else 0
-    if delay := terms.constants.get("steps", region_steps):
+    start_steps = int(terms.constants.get("steps", 0))
+    if delay := start_steps if has_start and start_steps else max(start_steps, region_steps):
         speed += f" after at most {steps_text(delay)}"
     elif terms.overshoot is not None:  # it counts on the memory of a start, which a later state does not have
         speed += f" with overshoot {decimal(terms.overshoot, 'up', 3)}"

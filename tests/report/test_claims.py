@@ -10,11 +10,13 @@ import pytest
 import sympy
 from flint import fmpq
 from kit import ROOT, example, numeric, plane
+from msgspec.structs import replace
 from pypdf import PdfReader
 
 import certify
 from certify.checker.certificate import Certificate
 from certify.checker.checker import Fact
+from certify.checker.grid import CARRIED, Grid
 from certify.cli import run
 from certify.conditions.contraction import Contracts
 from certify.methods.method import Method
@@ -166,6 +168,36 @@ def test_a_witness_refutes_the_constants_on_its_own_side():
     rho = text_of(certify.bound(example("quartic"), "rho"))  # the least of 12 x^2 - 20 is -20
     assert r"so $\alpha \ge 1440/53$" in alpha and r"fails for every $\alpha > 1440/53$" in alpha
     assert r"so $\rho \le 20$" in rho and r"fails for every $\rho < 20$" in rho
+
+
+def test_a_point_is_set_equal_only_to_its_exact_digits():
+    assert prose.point("z", [fmpq(1234567, 10**6), fmpq(10000, 3)], 4) == r"z \approx (1.235, 3333)"
+    assert prose.point("z", [fmpq(10001, 10002)]) == r"z \approx (0.9999)"
+    assert prose.point("z", [fmpq(1, 3), fmpq(5, 4)], 4) == "z = (1/3, 1.25)"
+
+
+def test_nothing_is_claimed_at_the_midpoint_of_a_chord():
+    analysis = certify.verify(ROOT / "tests/certificates/bound-chord.json")
+    assert "Convexity-concavity: somewhere on a segment" in markdown.render(compose(analysis, is_whole=True))
+    assert "segment" in str(analysis.bounds["rho"]) and "segment" in analysis.bounds["rho"]._repr_markdown_()
+
+
+def changed_convergence(**changes):
+    """It has the radii 2 and 2.53, with 30 steps between them, and takes 32 steps from the whole region."""
+    stored = Certificate.load(ROOT / "tests/certificates/convergence-decrease.json")
+    return certify.verify(replace(stored, claims=(replace(stored.claims[0], **changes),)))
+
+
+def test_a_wider_ball_is_not_called_a_given_start():
+    analysis = changed_convergence(share=None, cells=None, steps=30)
+    assert "From:    radius 2.53 at (0, 0), after at most 30 steps; radius 2 at (0, 0)" in str(analysis)
+    assert "the start" not in str(analysis) and "given start" not in markdown.render(compose(analysis, is_whole=True))
+
+
+def test_a_verdict_on_the_region_does_not_count_the_steps_from_one_start():
+    start = (fmpq(1), fmpq(1))
+    analysis = changed_convergence(start=Grid.of(start, start, [np.array([CARRIED])]), start_steps=31)
+    assert "after at most 32 steps" in str(analysis).splitlines()[0]
 
 
 @pytest.mark.parametrize("path", STORED, ids=lambda path: path.stem)

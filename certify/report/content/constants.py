@@ -6,9 +6,8 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from certify.checker.claim import Vector
 from certify.checker.theorems.bound import Bound
-from certify.checker.witness import Chord
+from certify.checker.witness import Chord, Witness
 from certify.conditions.quantities import QUANTITIES
 from certify.model.model import Model
 from certify.report import prose
@@ -86,11 +85,14 @@ def witness_sentence(model: Model, claim: Bound) -> str:
     if claim.witness is None or not (side := _sides(claim)[1]):
         return ""
     beyond = side.replace(r" \le ", " > ").replace(r" \ge ", " < ")
-    point = prose.point("z", claim.witness.point)
-    place = (
-        "Somewhere on the witness, a segment with midpoint" if isinstance(claim.witness, Chord) else "At the witness"
-    )
-    return f"{place} ${point}$, the inequality ${meaning(model, claim.quantity)}$ fails for every ${beyond}$."
+    place = "Somewhere on the witness," if isinstance(claim.witness, Chord) else "At the witness"
+    inequality = meaning(model, claim.quantity)
+    return f"{place} {witness_text(claim.witness)}, the inequality ${inequality}$ fails for every ${beyond}$."
+
+
+def witness_text(witness: Witness | Chord, digits: int = 7) -> str:
+    point = f"${prose.point('z', witness.point, digits)}$"
+    return f"a segment with midpoint {point}" if isinstance(witness, Chord) else point
 
 
 def setting(claim: object) -> list[Inline]:
@@ -116,14 +118,14 @@ def table(analysis: Analysis) -> list[Block]:
             if not analysis.model.has_objective and claim.quantity in ("alpha_x", "alpha_y") and has_alpha:
                 continue  # a field has one dominance
             stated: list[Inline] = [Math(meaning(analysis.model, claim.quantity)), *setting(claim)]
-            witness = _witness(claim.witness.point) if claim.witness else []
+            witness = _witness_cell(claim.witness) if claim.witness else []
             rows.append([[Math(bracket_latex(claim))], stated, [rules(analysis, item.facts, brief=True)], witness])
     return [Table([["Proved bracket"], ["Inequality"], ["Rule"], ["Witness"]], rows)] if rows else []
 
 
-def _witness(point: Vector) -> Line:
-    latex = prose.point("z", point, 4)
-    return [Math(latex)] if width(latex) < LINE / 3 else ["in the certificate"]
+def _witness_cell(witness: Witness | Chord) -> Line:
+    fits = width(prose.point("z", witness.point, 4)) < LINE / 3
+    return prose.authored(witness_text(witness, 4)) if fits else ["in the certificate"]
 
 
 def brackets(analysis: Analysis) -> list[Block]:
@@ -164,8 +166,9 @@ def _refuted(analysis: Analysis) -> Iterator[Line]:
         return
     rho = claims["rho"]
     if rho.witness and rho.lower is not None and rho.lower > 0:
-        least, where = prose.rounded(-rho.lower, "up"), prose.point("z", rho.witness.point)
-        yield prose.authored(f"Convexity-concavity: at ${where}$, the curvature of $A$ or $C$ is at most ${least}$.")
+        where = f"{'somewhere on' if isinstance(rho.witness, Chord) else 'at'} {witness_text(rho.witness)}"
+        least = prose.rounded(-rho.lower, "up")
+        yield prose.authored(f"Convexity-concavity: {where}, the curvature of $A$ or $C$ is at most ${least}$.")
     conditions = {
         "alpha_x": ("Dominance in $x$", "$S_x$"),
         "alpha_y": ("Dominance in $y$", "$S_y$"),

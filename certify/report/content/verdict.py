@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import re
-
 from certify.algebra.rounding import decimal
 from certify.checker.claim import Ball, Vector
 from certify.checker.phrases import printable_ball
@@ -90,12 +88,13 @@ def _starts(guarantee: GuaranteeResult) -> list[Inline]:
         inner = " inside the simplices" * bool(terms.divergence)
         return ["every start" if terms.basin == "everywhere" else f"every feasible start{inner}"]
     if coverage and coverage.share and (coverage.steps or coverage.share == 1):
-        return [re.sub(r"^(?=[0-9])", "at least ", f"{wording.share(coverage.share)} of the region")]
+        return [wording.least_share(coverage.share)]
+    has_start = wording.steps_from_start(guarantee) > 0
     if not terms.basin.radius:
-        return ["the given start" if "steps" in terms.constants else "a ball of states"]
-    radius = decimal(printable_ball(terms.basin, terms.norm, 7)[1], "down", 4)
+        return ["the given start" if has_start else "a ball of states"]
+    radius = decimal(printable_ball(wording.wider_ball(guarantee) or terms.basin, terms.norm, 7)[1], "down", 4)
     ball: Line = ["an ellipsoid"] if terms.norm else ["a ball of radius ", Math(prose.scientific(radius))]
-    return [*ball, " and the given start" * ("steps" in terms.constants)]
+    return [*ball, " and the given start" * has_start]
 
 
 def _row(analysis: Analysis, guarantee: GuaranteeResult, basins: int) -> list[Line]:
