@@ -89,13 +89,8 @@ class Proposition:
     number: int
     title: str
     body: Sequence[Block]
-    proof: Line
-    kind: Literal["Proposition", "Theorem"] = "Proposition"  # each kind has its own numbers
-    proof_continued: Sequence[Line] = ()  # its further paragraphs
-
-    @property
-    def proof_paragraphs(self) -> list[Line]:
-        return [self.proof, *self.proof_continued]
+    proof: Sequence[Line]  # its paragraphs
+    kind: Literal["Proposition", "Theorem"] = "Proposition"  # Each kind has its own numbers.
 
 
 @dataclass(frozen=True)

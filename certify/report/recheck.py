@@ -14,8 +14,8 @@ from certify.checker.certificate import Certificate
 from certify.errors import InputError, Unsupported
 from certify.model.model import Model
 from certify.provers.sos.identities import is_polynomial
-from certify.report.recheck_claims import Coverage, Covered
-from certify.report.recheck_text import Notation
+from certify.report.recheck_claims import Covered, ScriptClaims
+from certify.report.recheck_text import ScriptNotation
 
 _WIDTH = 120
 _ON_SQUARES = (
@@ -38,20 +38,20 @@ def script(certificate: Certificate, time_limit: float | None = None) -> str:
         raise InputError("nothing was proved, so there is nothing for a second check")
     model, _ = certificate.recheck()
     _require_recheckable(model)
-    coverage, covered, omitted = Coverage(model, certificate, time_limit), dict[int, Covered](), []
+    claims, covered, omitted = ScriptClaims(model, certificate, time_limit), dict[int, Covered](), []
     for label, claim in enumerate(certificate.claims, 1):
         try:
-            covered[label] = coverage.cover(claim)
+            covered[label] = claims.cover(claim)
         except Unsupported as reason:
             omitted.append(f"claim {label} ({claim.describe(model)}): {reason}")
         else:
             omitted += [f"in claim {label}, {part}: {why}" for part, why in covered[label].left_out]
     if not covered:
         raise InputError(f"the second check would cover nothing. It omits {omitted[0]}")
-    notation, kinds = Notation(model), sorted({one.kind for one in covered.values()})
-    identities = [{"for": one.name, **notation.identity(one.task, one.bound, one.proof)} for one in coverage.identities]
+    notation, kinds = ScriptNotation(model), sorted({one.kind for one in covered.values()})
+    identities = [{"for": one.name, **notation.identity(one.task, one.bound, one.proof)} for one in claims.identities]
     data = {
-        "problem": _problem(model, notation, coverage, covered, omitted),
+        "problem": _problem(model, notation, claims, covered, omitted),
         "identities": _ON_SQUARES + _assignment("IDENTITIES", identities),
     }
     needed = {"all", "objective" if model.has_objective else "field", *kinds, *(["ball"] if kinds != ["bound"] else [])}
@@ -63,7 +63,7 @@ def script(certificate: Certificate, time_limit: float | None = None) -> str:
 
 
 def _problem(
-    model: Model, notation: Notation, coverage: Coverage, covered: dict[int, Covered], omitted: list[str]
+    model: Model, notation: ScriptNotation, claims: ScriptClaims, covered: dict[int, Covered], omitted: list[str]
 ) -> str:
     names, formulas = list(model.ring.names), notation.formulas()
     return "".join(
@@ -73,7 +73,7 @@ def _problem(
             _assignment("PARAMETERS", names[model.size :]),
             _assignment("OBJECTIVE", formulas[0]) if model.has_objective else _assignment("FIELD", formulas),
             "# The region is where each of these is at least 0.\n",
-            _assignment("REGION", notation.inequalities(coverage.region)),
+            _assignment("REGION", notation.inequalities(claims.region)),
             "# Claims are numbered as in the certificate. Each is a call of the function below that checks it.\n",
             "CLAIMS = {\n",
             *(_call(label, one) for label, one in covered.items()),

@@ -30,6 +30,7 @@ from certify.model.task import Condition, Task
 from certify.provers.search import Search
 from certify.provers.sos.identities import find_identity
 from certify.report.recheck_text import number, row
+from certify.results.records import target_of
 
 _BRACKETS = ("rho", "beta", "alpha", "alpha_x", "alpha_y", "agda")
 _NAMES = {"curvature_x": "A", "curvature_y": "C", "hessian": "H", "minus_hessian": "-H", "agda_matrix": "agda"}
@@ -71,8 +72,8 @@ def typed_region(model: Model) -> Region:
     return Region(box, model.region.where)
 
 
-class Coverage:
-    """Mirrors the functions `bound`, `minty` and `ppm` of the script."""
+class ScriptClaims:
+    """Its methods mirror the functions `bound`, `minty` and `ppm` of the script."""
 
     def __init__(self, model: Model, certificate: Certificate, time_limit: float | None) -> None:
         self._model, self._search = model, Search(model, "sos", time_limit)
@@ -218,7 +219,7 @@ def _versions(claim: Claim) -> Iterator[tuple[Claim, Omissions]]:
 
 def _on_the_prox(claim: Claim) -> Omissions:
     """The script takes prox to be the solution inside the claim's ball, where the certificate may show more."""
-    target = claim.target if isinstance(claim, Convergence) else claim
+    target = target_of(claim)
     if not isinstance(target, ProximalPoint) or target.domain is None:
         return ()
     shows_more = target.unique_prox or target.branch or getattr(claim, "prox", None)

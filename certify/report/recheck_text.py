@@ -90,7 +90,7 @@ def _written_out(problem: Problem, node: Node, arguments: Mapping[str, _Text]) -
     raise Unsupported("the expression is not scalar polynomial arithmetic")
 
 
-class Notation:
+class ScriptNotation:
     def __init__(self, model: Model) -> None:
         self._model, self._names = model, model.ring.names
         self.vector_name = "v"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
 from typing import Any
 
 import certify
@@ -21,20 +20,14 @@ from certify.results.records import ProofResult
 
 RECOMMENDED, FAILURE = "recommended", "failure"
 _PROVE_OPTIONS = ("eta", "step", "tol", "time_limit", "prover", "progress")
-_HOLDS: dict[str, Callable[[Any, Any], bool]] = {
-    ">=": operator.ge,
-    ">": operator.gt,
-    "<=": operator.le,
-    "<": operator.lt,
-}
+_HOLDS = {">=": operator.ge, ">": operator.gt, "<=": operator.le, "<": operator.lt}
 _RELATIONS = {">=": r"\ge", "<=": r"\le"}
 
 
 def searched(problem: Problem, claim: str | None, options: dict[str, Any]) -> Analysis | ProofResult:
     """Only as much is searched for as the claim needs."""
-    if claim in (None, RECOMMENDED, FAILURE):
+    if claim is None or claim in (RECOMMENDED, FAILURE):
         return certify.check(problem, **options)
-    assert claim is not None
     quantity = _inequality(claim)[0]
     given = {name: value for name, value in options.items() if value is not None}
     if extra := [name.replace("_", "-") for name in given if name not in _PROVE_OPTIONS]:
@@ -56,7 +49,7 @@ def _inequality(claim: str) -> tuple[str, str, Any]:
 
 
 def alone(analysis: Analysis, claim: str) -> Certificate:
-    """Of that claim. Raises `Rejected` if the opposite is proved, and `Unsupported` if neither is."""
+    """A certificate of that claim alone. Raises `Rejected` if it is false, and `Unsupported` if undecided."""
     item = _verdict(analysis, claim) if claim in (RECOMMENDED, FAILURE) else _bracket(analysis, claim)
     whole = analysis.certificate
     lemmas = {(lemma.condition, lemma.region): lemma for lemma in whole.lemmas}
@@ -68,18 +61,18 @@ def _verdict(analysis: Analysis, claim: str) -> Accepted:
     if claim == RECOMMENDED and best is not None:
         return best.accepted
     if claim == FAILURE and failure is not None:
-        return next(item for item in analysis.accepted if item.claim is failure)
+        return analysis.accepted_as(failure)
     refusal = Unsupported if analysis.verdict == "undecided" else Rejected
     raise refusal(f"no report was written on the claim `{claim}`. {wording.verdict(analysis)}")
 
 
 def _bracket(analysis: Analysis, claim: str) -> Accepted:
     quantity, relation, number = _inequality(claim)
-    for item in analysis.accepted:
-        if isinstance(bound := item.claim, Bound) and bound.quantity == quantity:
+    for bound in analysis.claims_of(Bound):
+        if bound.quantity == quantity:
             worst, best = (bound.lower, bound.upper)[:: 1 if ">" in relation else -1]
             if worst is not None and _HOLDS[relation](worst, number):
-                return item
+                return analysis.accepted_as(bound)
             if best is not None and not _HOLDS[relation](best, number):
                 raise Rejected(f"{claim} is false, so no report was written: {bound.describe(analysis.model)}")
     raise Unsupported(f"the certificate does not prove {claim}, so no report was written")

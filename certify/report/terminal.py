@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 from certify.algebra.rounding import decimal, float_nearest
@@ -65,8 +64,8 @@ def problem_lines(model: Model | None) -> list[str]:
 
 
 def _setting(bound: BoundResult) -> str:
-    values = {name: getattr(bound.claim, name, None) for name in ("eta", "step")}
-    return "".join(f" at {name} = {wording.setting(value)}" for name, value in values.items() if value is not None)
+    values = wording.bound_settings(bound.claim)
+    return "".join(f" at {name} = {wording.setting(value)}" for name, value in values.items())
 
 
 def _witness(bound: BoundResult) -> list[str]:
@@ -112,7 +111,7 @@ def _analysis(analysis: Analysis) -> list[str]:
     others = [item.claim for item in analysis.other_claims if item.claim is not analysis.failure]
     remarks = [claim.describe(analysis.model) for claim in others if not isinstance(claim, Stability)]
     remarks += _stability(analysis.model, [claim for claim in others if isinstance(claim, Stability)])
-    for lead, texts in (("proved: ", remarks), ("note:   ", [*analysis.notes, *_scope(analysis)])):
+    for lead, texts in (("proved: ", remarks), ("note:   ", [*analysis.notes, *_general_notes(analysis)])):
         lines += [""] * bool(texts) + [line for text in _first(texts, 5) for line in wrapped(text, lead)]
     return lines
 
@@ -123,7 +122,7 @@ def _answer(analysis: Analysis, best: GuaranteeResult) -> list[str]:
     entries = norm and len(norm) <= 3 and str([[float(f"{float_nearest(entry):.6g}") for entry in row] for row in norm])
     facts = {
         "From:": wording.basin(best),
-        "To:": wording.limit(analysis, best),
+        "To:": wording.limit(best),
         "Norm:": norm and f"|v|^2 = v'Pv, with P {f'about {entries}' if entries else 'as in --json'}",
         "Why:": analysis.why,
         "Prox:": solver
@@ -152,18 +151,16 @@ def _stability(model: Model, claims: list[Stability]) -> list[str]:
     return [f"the point {centers[0]}{others[text]} is {text}" for text, centers in alike.items()]
 
 
-def _more(items: Sequence[Any]) -> str:
-    return f" and {len(items) - 1} more" if len(items) > 1 else ""
-
-
 def _constants(analysis: Analysis) -> list[str]:
     def show(*names: str) -> str:
         return "   ".join(f"{name} {wording.bracket(analysis.bounds[name])}" for name in names)
 
     alphas = ("alpha", "alpha_x", "alpha_y")
     same = len({wording.bracket(analysis.bounds[name]) for name in alphas}) == 1
-    if not analysis.model.has_objective or analysis.exact_eta is None:
-        return [f"  {show('rho', 'beta', *alphas[: analysis.exact_eta is not None])}"]
+    if analysis.exact_eta is None:
+        return [f"  {show('rho', 'beta')}"]
+    if not analysis.model.has_objective:
+        return [f"  {show('rho', 'beta', 'alpha')}"]
     lines = [f"  {show('rho', 'beta')}", f"  {show('alpha')}, in x and in y" if same else f"  {show(*alphas)}"]
     smoothness, modulus = analysis.envelope
     if smoothness is not None:
@@ -180,29 +177,25 @@ def _guarantees(analysis: Analysis) -> list[str]:
     alike: dict[tuple[str, ...], list[GuaranteeResult]] = {}
     for guarantee in sorted(analysis.guarantees, key=lambda one: _order(analysis, one)):
         name = _THEOREMS.get(guarantee.terms.theorem, guarantee.terms.theorem)
-        theorem = "" if guarantee.method.endswith("-ode") else f" ({name})"
+        theorem = "" if guarantee.is_ode else f" ({name})"
         alike.setdefault((guarantee.method + theorem, wording.parameters(guarantee)), []).append(guarantee)
     rows = [["Guarantees", "parameters", "rate", "final steps/digit", "from"]]
     for (name, parameters), (shown, *others) in list(alike.items())[:_ROWS]:
         steps = shown.final_steps_per_digit or shown.steps_per_digit
-        starts = wording.basin(shown, brief=True) + _more([shown, *others]) + ", if assumed" * bool(shown.assumes)
+        more = f" and {len(others)} more" if others else ""
+        starts = wording.basin(shown, brief=True) + more + ", if assumed" * bool(shown.assumes)
         mark = "* " if shown is analysis.recommended else "  "
         rows.append([mark + name, parameters, wording.rate(shown), "" if steps is None else f"{steps:g}", starts])
     return aligned(rows) + [f"  {len(alike) - _ROWS} more, in --json"] * (len(alike) > _ROWS)
 
 
 def _order(analysis: Analysis, guarantee: GuaranteeResult) -> tuple[Any, ...]:
-    coverage, is_other = guarantee.terms.coverage, not analysis.is_asked(guarantee)
+    coverage, cost = guarantee.terms.coverage, guarantee.evaluations_per_digit or math.inf
     share = float_nearest(coverage.share) if coverage else float(not wording.is_local(guarantee))
-    return (
-        guarantee is not analysis.recommended,
-        is_other,
-        -round(share, 1),
-        guarantee.evaluations_per_digit or math.inf,
-    )
+    return guarantee is not analysis.recommended, not analysis.is_asked(guarantee), -round(share, 1), cost
 
 
-def _scope(analysis: Analysis) -> list[str]:
+def _general_notes(analysis: Analysis) -> list[str]:
     model, notes = analysis.model, []
     is_answered = analysis.start is not None and analysis.verdict != "undecided"
     reasons = [reason for name, reason in analysis.reasons.items() if "agda" not in name and not is_answered]

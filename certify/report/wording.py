@@ -11,11 +11,12 @@ from certify.checker.claim import Ball
 from certify.checker.coverage import box_of_starts
 from certify.checker.kinds_of_point import KIND_WORDS
 from certify.checker.phrases import method_text, number, place, printable_ball, steps_text
+from certify.checker.theorems.bound import Bound
 from certify.checker.theorems.convergence import Convergence
 from certify.conditions.proximal import Norm
 from certify.methods.method import CUSTOM, families, family_of
 from certify.results.analysis import Analysis
-from certify.results.records import BoundResult, GuaranteeResult
+from certify.results.records import BoundResult, GuaranteeResult, limit_ball
 
 ODE_NAMES = {"gda-ode": "GDA ODE", "ppm-ode": "PPM ODE", "agda-ode": "AGDA ODE"}
 REGIMES = {
@@ -39,15 +40,20 @@ def method_name(guarantee: GuaranteeResult) -> str:
         return ODE_NAMES[name]
     family = family_of(name, model.problem)
     is_plain = name == CUSTOM or "eta" in guarantee.terms.parameters or guarantee.terms.divergence
-    return (
-        "" if is_plain else "proximal " if model.kinks else "projected " * bool(model.problem.constraints)
-    ) + family.title
+    if is_plain or not (model.kinks or model.problem.constraints):
+        return family.title
+    return f"{'proximal' if model.kinks else 'projected'} {family.title}"
 
 
 def setting(value: fmpq) -> str:
     """A parameter has no safe side, so it is exact. A fraction comes with its leading digits."""
     text = number(value)
     return f"{text} (~{decimal(value, 'nearest', 4)})" if "/" in text else text
+
+
+def bound_settings(claim: Bound) -> dict[str, fmpq]:
+    """The eta or the step at which the constant is taken, if it has one."""
+    return {name: value for name, value in (("eta", claim.eta), ("step", claim.step)) if value is not None}
 
 
 def exact_number(value: fmpq) -> str | None:
@@ -75,11 +81,8 @@ def bracket(bound: BoundResult) -> str:
 
 
 def _side(value: fmpq, direction: Direction) -> str:
-    return (
-        str(value)
-        if value.height_bits() <= 12 and len(decimal(value, direction, 7)) > 7
-        else decimal(value, direction, 7)
-    )
+    text = decimal(value, direction, 7)
+    return str(value) if value.height_bits() <= 12 and len(text) > 7 else text
 
 
 def parameters(guarantee: GuaranteeResult) -> str:
@@ -158,10 +161,10 @@ def basin(guarantee: GuaranteeResult, brief: bool = False) -> str:
     return "; ".join(parts)
 
 
-def limit(analysis: Analysis, guarantee: GuaranteeResult) -> str | None:
+def limit(guarantee: GuaranteeResult) -> str | None:
     """Where the iterates go, and what kind of point that is."""
-    terms, model = guarantee.terms, analysis.model
-    solution = terms.limit or (terms.solution if terms.norm is None else None)
+    terms, model = guarantee.terms, guarantee.model
+    solution = limit_ball(terms)
     if solution is None:
         return None
     noun = "a KKT point" if model.problem.constraints or model.kinks else "a stationary point"
@@ -194,7 +197,7 @@ def converging(guarantee: GuaranteeResult, has_start: bool) -> str:
     start_steps = int(terms.constants.get("steps", 0))
     if delay := start_steps if has_start and start_steps else max(start_steps, region_steps):
         speed += f" after at most {steps_text(delay)}"
-    elif terms.overshoot is not None:  # it counts on the memory of a start, which a later state does not have
+    elif terms.overshoot is not None:  # It counts on the memory of a start, which a later state does not have.
         speed += f" with overshoot {decimal(terms.overshoot, 'up', 3)}"
     if terms.final_rate is not None and terms.final_rate < terms.rate:
         speed += f", and finally at {rate_text(terms.final_rate)}"
@@ -202,17 +205,24 @@ def converging(guarantee: GuaranteeResult, has_start: bool) -> str:
 
 
 def verdict(analysis: Analysis) -> str:
-    """One sentence: whether to train, and with what. It begins with "Proved:" only if the verdict is `converges`."""
+    """One sentence: whether to train, and with what."""
+    return f"{verdict_word(analysis)}: {finding(analysis)}."
+
+
+def verdict_word(analysis: Analysis) -> str:
+    return "Fails" if analysis.failure is not None else "Proved" if analysis.converges else "Undecided"
+
+
+def finding(analysis: Analysis) -> str:
+    """The clause that follows the verdict's word."""
     best, model, request = analysis.recommended, analysis.model, analysis.request
     if analysis.failure is not None:
-        return f"Fails: {analysis.failure.describe(model)}."
-    if best is not None and best.converges:
-        return f"Proved: {converging(best, analysis.start is not None)}."
+        return analysis.failure.describe(model)
     if best is not None:
-        return f"Undecided: {'under assumptions, ' * bool(best.assumes)}{converging(best, analysis.start is not None)}."
+        return "under assumptions, " * bool(best.assumes) + converging(best, analysis.start is not None)
     where, subject = " from the given start" * (analysis.start is not None), request.subject(model.problem)
     if subject is not None:
-        return f"Undecided: {method_text(subject)} is not proved to converge{where}."
+        return f"{method_text(subject)} is not proved to converge{where}"
     settings = " with the given settings" * bool(request.given)
     subject_text = f"{request.method} is not" if request.method else "no method is"
-    return f"Undecided: {subject_text} proved to converge{settings}{where}."
+    return f"{subject_text} proved to converge{settings}{where}"

@@ -6,13 +6,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import product
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from flint import fmpq
 
 from certify.checker.certificate import Certificate
 from certify.checker.checker import Accepted
-from certify.checker.claim import Failure, Guarantee, Vector
+from certify.checker.claim import Claim, Failure, Guarantee, Vector
 from certify.checker.theorems.bound import Bound
 from certify.checker.theorems.envelope import EnvelopeConstants
 from certify.model.model import Model
@@ -22,6 +22,7 @@ from certify.results.request import Request
 from certify.results.understood import understood
 
 CONSTANTS = ("rho", "beta", "alpha", "alpha_x", "alpha_y", "agda", "agda_decay")
+_Kind = TypeVar("_Kind", bound=Claim)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -44,17 +45,24 @@ class Analysis(Displayed):
         """The only one that was asked about."""
         return self.request.method
 
+    def claims_of(self, kind: type[_Kind]) -> list[_Kind]:
+        return [item.claim for item in self.accepted if isinstance(item.claim, kind)]
+
+    def accepted_as(self, claim: Claim) -> Accepted:
+        """The record of this claim, with the facts that the checker used for it."""
+        return next(item for item in self.accepted if item.claim is claim)
+
     def _setting(self, name: str) -> fmpq | None:
         if self.asked:
             return self.asked[name == "step"]
-        values = (getattr(item.claim, name) for item in self.accepted if isinstance(item.claim, Bound))
+        values = (getattr(claim, name) for claim in self.claims_of(Bound))
         return next((value for value in values if value is not None), None)
 
     @cached_property
     def exact_eta(self) -> fmpq | None:
         """None if rho is proved to reach it, since the constants at that eta are then undefined."""
-        eta, claims = self._setting("eta"), (item.claim for item in self.accepted)
-        rhos = [claim.lower for claim in claims if isinstance(claim, Bound) and claim.quantity == "rho"]
+        eta = self._setting("eta")
+        rhos = [claim.lower for claim in self.claims_of(Bound) if claim.quantity == "rho"]
         return None if eta is None or any(rho is not None and rho >= eta for rho in rhos) else eta
 
     @property
@@ -73,13 +81,8 @@ class Analysis(Displayed):
     def bounds(self) -> dict[str, BoundResult]:
         """The brackets at `eta` and `step`. A constant of which nothing is known has None on both sides."""
         claims = {name: Bound(name) for name in CONSTANTS}
-        for item in reversed(self.accepted):
-            claim = item.claim
-            if (
-                isinstance(claim, Bound)
-                and claim.eta in (None, self.exact_eta)
-                and claim.step in (None, self.exact_step)
-            ):
+        for claim in reversed(self.claims_of(Bound)):
+            if claim.eta in (None, self.exact_eta) and claim.step in (None, self.exact_step):
                 claims[claim.quantity] = claim
         names = self.model.ring.names
         return {
@@ -93,7 +96,7 @@ class Analysis(Displayed):
         if self.method is None:
             return self._all_guarantees
         named = [guarantee for guarantee in self._all_guarantees if guarantee.method == self.method]
-        return [guarantee for guarantee in named if self.method.endswith("-ode") or self.is_asked(guarantee)]
+        return [guarantee for guarantee in named if guarantee.is_ode or self.is_asked(guarantee)]
 
     @cached_property
     def _all_guarantees(self) -> list[GuaranteeResult]:
@@ -149,14 +152,14 @@ class Analysis(Displayed):
     def failure(self) -> Failure | None:
         """A claim that the given method, with all its settings, fails from some given start."""
         subject, box = self.request.subject(self.model.problem), self.request.starts
-        for claim in (item.claim for item in self.accepted if subject and box):
-            if isinstance(claim, Failure) and claim.subject() == subject:
-                assert box is not None and self.start is not None
-                corners = product(*zip(*box)) if self.request.spread and self.model.size <= 4 else box
-                for start in (self.start, *claim.starts_named(), *corners):
-                    is_given = self.request.is_start(start, self.model.problem)
-                    if is_given and self.model.is_feasible(start) and claim.fails_from(self.model, start):
-                        return claim
+        if subject is None or box is None or self.start is None:
+            return None
+        for claim in (claim for claim in self.claims_of(Failure) if claim.subject() == subject):
+            corners = product(*zip(*box)) if self.request.spread and self.model.size <= 4 else box
+            for start in (self.start, *claim.starts_named(), *corners):
+                is_given = self.request.is_start(start, self.model.problem)
+                if is_given and self.model.is_feasible(start) and claim.fails_from(self.model, start):
+                    return claim
         return None
 
     @property
@@ -184,8 +187,7 @@ class Analysis(Displayed):
 
     @cached_property
     def _envelope(self) -> EnvelopeConstants | None:
-        claims = (item.claim for item in self.accepted if isinstance(item.claim, EnvelopeConstants))
-        return next((claim for claim in claims if claim.eta == self.exact_eta), None)
+        return next((claim for claim in self.claims_of(EnvelopeConstants) if claim.eta == self.exact_eta), None)
 
     @property
     def envelope(self) -> tuple[fmpq | None, fmpq | None]:

@@ -25,8 +25,8 @@ def inner_solve(rate: float, eta: float, rho: float, beta: float) -> InnerSolve:
     extragradient's own rate is at most 1 - ab/(a + b), with a = 0.51 and b twice the step times the modulus.
     """
     step = 0.7 / (eta + beta)
-    pull = 2 * step * max(eta - rho, 1e-3 * eta)
-    inner_rate, accuracy = 1 - 0.51 * pull / (0.51 + pull), max(1 - math.sqrt(max(rate, 0.0)), 1e-16) / 10
+    gain = 2 * step * max(eta - rho, 1e-3 * eta)
+    inner_rate, accuracy = 1 - 0.51 * gain / (0.51 + gain), max(1 - math.sqrt(max(rate, 0.0)), 1e-16) / 10
     return InnerSolve(step, math.ceil(2 * math.log(accuracy) / min(math.log(inner_rate), -1e-16)))
 
 

@@ -9,15 +9,16 @@ import numpy as np
 
 from certify.algebra.rounding import float_nearest
 from certify.checker.claim import Ball, Terms
-from certify.methods.method import CUSTOM, Method, families
+from certify.methods.method import Method
 from certify.model.model import Model
 from certify.results.costs import InnerSolve, inner_solve, steps_per_digit
 from certify.results.records import GuaranteeResult
+from certify.results.request import ODES
 
-_SAME_SHARE = 0.97  # of the widest share, which is as good unless that is the whole region
-_SAME_REACH = 0.8  # likewise of the widest ball
-_SMALL_SHARE = 0.01  # below which basins are compared as balls
-_DEAREST = 100  # times the least cost, which no wider ball is worth while all of them are small
+_SAME_SHARE = 0.97  # This much of the widest share is as good, unless the widest is the whole region.
+_SAME_REACH = 0.8  # This much of the widest radius is as good.
+_SMALL_SHARE = 0.01  # Below this share of the region, basins are compared by their radii.
+_DEAREST = 100  # Among small basins, a wider one is not worth more than this many times the least cost.
 
 
 def _best_rate(terms: Terms) -> float | None:
@@ -34,7 +35,7 @@ def subproblem_solver(terms: Terms, rho: float | None, beta: float | None) -> In
 
 
 def evaluations_per_digit(model: Model, terms: Terms, rho: float | None, beta: float | None) -> float | None:
-    if (rate := _best_rate(terms)) is None or terms.method not in (*families(), CUSTOM):
+    if (rate := _best_rate(terms)) is None or terms.method in ODES:
         return None
     method, solver = Method.of(terms.method, terms.parameters, model.problem), subproblem_solver(terms, rho, beta)
     solves = sum(call.oracle == "prox" for call in method.step.calls)
@@ -67,7 +68,7 @@ def _widest(options: Sequence[GuaranteeResult]) -> list[GuaranteeResult]:
 
 def recommend(options: Sequence[GuaranteeResult], has_start: bool) -> tuple[GuaranteeResult | None, str]:
     """`options` all cover the start, if there is one. A statement about an ODE is never recommended."""
-    options = [option for option in options if not option.method.endswith("-ode")]
+    options = [option for option in options if not option.is_ode]
     options = [option for option in options if option.converges] or options
     if not options:
         return None, ""

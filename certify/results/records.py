@@ -13,16 +13,19 @@ from flint import fmpq
 from certify.algebra.rounding import decimal, exact, float_nearest, json_above, json_below
 from certify.checker.certificate import Certificate
 from certify.checker.checker import Accepted
-from certify.checker.claim import Ball, Guarantee, Terms
+from certify.checker.claim import Ball, Claim, Guarantee, Terms, Vector
 from certify.checker.theorems.bound import Bound
+from certify.checker.theorems.convergence import Convergence
 from certify.errors import InputError
 from certify.methods.settings import written_settings
 from certify.model.model import Model
 from certify.model.starts import projected, projected_points
 from certify.problem import parse_number
 from certify.results.costs import steps_per_digit
+from certify.results.request import ODES
 from certify.results.understood import understood
 
+_KEYS = ("parameters", "rate", "steps_per_digit", "evaluations_per_digit", "norm", "basin", "assumes", "statement")
 _OPTIONAL_KEYS = ("final_rate", "final_steps_per_digit", "coverage", "solution", "noise_floor")
 
 
@@ -95,11 +98,11 @@ class BoundResult(Displayed):
 
     @property
     def eta(self) -> float | None:
-        return nearest(getattr(self.claim, "eta", None))
+        return nearest(self.claim.eta)
 
     @property
     def step(self) -> float | None:
-        return nearest(getattr(self.claim, "step", None))
+        return nearest(self.claim.step)
 
     @property
     def witness(self) -> list[float] | None:
@@ -144,6 +147,21 @@ class ProofResult(Displayed):
         return {"verdict": self.verdict, "claim": self.statement, **known, "witness": self.witness}
 
 
+def limit_ball(terms: Terms) -> Ball | None:
+    """A Euclidean ball that holds the limit."""
+    return terms.limit or (terms.solution if terms.norm is None else None)
+
+
+def target_of(claim: Claim) -> Claim:
+    """The claim of the underlying theorem, without the further starts and the limit that `Convergence` adds."""
+    return claim.target if isinstance(claim, Convergence) else claim
+
+
+def _rounding_error(point: Vector) -> fmpq:
+    """At least the distance from the point to its nearest floats."""
+    return sum(abs(exact(float_nearest(value)) - value) for value in point)
+
+
 def _steps(rate: float | None) -> float | None:
     steps = math.inf if rate is None else steps_per_digit(rate)
     return float(decimal(steps * (1 + 1e-12), "up", 3)) if math.isfinite(steps) else None
@@ -171,9 +189,14 @@ class GuaranteeResult:
         return self.claim.describe(self.model)
 
     @property
+    def is_ode(self) -> bool:
+        """It is about a method's continuous-time model, and says nothing of the method itself."""
+        return self.method in ODES
+
+    @property
     def converges(self) -> bool:
         """The iterates are proved to approach the stationary points, with nothing assumed."""
-        return self.terms.converges and not self.terms.assumes and not self.method.endswith("-ode")
+        return self.terms.converges and not self.terms.assumes and not self.is_ode
 
     def covers(self, z: Any) -> Any:
         """Whether convergence from z is proved; for an array with a point in each row, an array of answers.
@@ -232,13 +255,10 @@ class GuaranteeResult:
 
     @property
     def solution(self) -> dict[str, Any] | None:
-        """A Euclidean ball that holds the limit."""
-        ball = self.terms.limit or (self.terms.solution if self.terms.norm is None else None)
-        if ball is None:
+        if (ball := limit_ball(self.terms)) is None:
             return None
         center = [float_nearest(value) for value in ball.center]
-        moved = sum(abs(exact(near) - value) for near, value in zip(center, ball.center))
-        return {"center": center, "radius": above(ball.radius + moved), "kind": self.terms.kind}
+        return {"center": center, "radius": above(ball.radius + _rounding_error(ball.center)), "kind": self.terms.kind}
 
     @property
     def norm(self) -> list[list[float]] | str | None:
@@ -255,7 +275,7 @@ class GuaranteeResult:
         center = [float_nearest(value) for value in basin.center]
         if not np.isfinite([*center, *np.ravel(self.terms.norm and self.norm or 0)]).all():
             return {"center": [0.0] * len(center), "radius": 0.0}
-        moved = sum(abs(exact(near) - value) for near, value in zip(center, basin.center))
+        moved = _rounding_error(basin.center)
         if self.terms.norm is None:
             return {"center": center, "radius": below(max(basin.radius - moved, fmpq(0)))}
         least, most = np.linalg.eigvalsh(np.array(self.norm))[[0, -1]]
@@ -269,20 +289,10 @@ class GuaranteeResult:
 
     def to_json(self) -> dict[str, Any]:
         constants = {name: (below if name == "decay" else above)(value) for name, value in self.terms.constants.items()}
-        names = (
-            "parameters",
-            "rate",
-            "steps_per_digit",
-            "evaluations_per_digit",
-            "norm",
-            "basin",
-            "assumes",
-            "statement",
-        )
         return {
             "method": self.method,
             "theorem": self.terms.theorem,
-            **{name: getattr(self, name) for name in names},
+            **{name: getattr(self, name) for name in _KEYS},
             **{name: getattr(self, name) for name in _OPTIONAL_KEYS if getattr(self, name) is not None},
             **({"overshoot": above(self.terms.overshoot)} if self.terms.overshoot else {}),
             **constants,

@@ -90,7 +90,7 @@ class Request:
 
     def settled(self, method: str, problem: Problem) -> Method | None:
         """The method, if nothing about it is left to choose. With a step given, the rest take their defaults."""
-        if method not in (*families(), CUSTOM):
+        if method in ODES:
             return None
         given, parameters = self.fixed(method, problem), family_of(method, problem).parameters
         left = [parameter for parameter in parameters if parameter.name not in given]
@@ -107,7 +107,7 @@ class Request:
 
     def is_about(self, terms: Terms, problem: Problem) -> bool:
         """Whether a guarantee is for the settings that were given."""
-        if not self.asks_about(terms.method) or terms.method not in (*families(), CUSTOM):
+        if not self.asks_about(terms.method) or terms.method in ODES:
             return False
         try:
             method, settled = Method.of(terms.method, terms.parameters, problem), self.settled(terms.method, problem)

@@ -8,6 +8,7 @@ from flint import fmpq
 
 from certify.algebra.ranges import Range
 from certify.algebra.rounding import Direction, decimal
+from certify.checker.phrases import number
 from certify.model.model import Model
 
 _LISTED_ENTRIES = 4  # of a variable whose entries have different intervals
@@ -18,7 +19,7 @@ def understood(model: Model) -> dict[str, Any]:
     problem = model.problem
     formulas = [node.text for node in problem.expressions]
     shapes = {name: list(value.shape) for name, value in problem.constants.items() if value.shape}
-    values = {name: _short(value[()]) for name, value in problem.constants.items() if not value.shape}
+    values = {name: number(value[()]) for name, value in problem.constants.items() if not value.shape}
     values |= {name: node.text for name, node in problem.definitions.items()}
     values |= {f"{name}({', '.join(one.parameters)})": one.body.text for name, one in problem.functions.items()}
     return {
@@ -32,16 +33,11 @@ def understood(model: Model) -> dict[str, Any]:
     }
 
 
-def _short(value: fmpq) -> str:
-    text = decimal(value, "down", 17)
-    return text if text == decimal(value, "up", 17) else str(value)
-
-
 def _interval(side: Range) -> str:
     """It is rounded inward, so that what is proved on the region holds on the region as printed."""
 
     def text(end: fmpq, direction: Direction) -> str:
-        return _short(end) if end.height_bits() < 40 else decimal(end, direction, 7)
+        return number(end) if end.height_bits() < 40 else decimal(end, direction, 7)
 
     low, high = side
     return f"[{'-inf' if low is None else text(low, 'up')}, {'inf' if high is None else text(high, 'down')}]"
@@ -73,6 +69,6 @@ def constraints_text(model: Model) -> str:
             parts += _sides(name, coordinates, [(side.lower, side.upper) for side in constraint.box])
         else:
             parts.append(
-                f"{name} on a simplex" if constraint.radius is None else f"|{name}| <= {_short(constraint.radius)}"
+                f"{name} on a simplex" if constraint.radius is None else f"|{name}| <= {number(constraint.radius)}"
             )
     return ", ".join(parts)

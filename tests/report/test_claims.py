@@ -1,5 +1,6 @@
 """Reports on one claim, and what a report says of the problem, the method and the verdict."""
 
+import dataclasses
 import re
 import subprocess
 import sys
@@ -185,7 +186,7 @@ def test_nothing_is_claimed_at_the_midpoint_of_a_chord():
 def changed_convergence(**changes):
     """It has the radii 2 and 2.53, with 30 steps between them, and takes 32 steps from the whole region."""
     stored = Certificate.load(ROOT / "tests/certificates/convergence-decrease.json")
-    return certify.verify(replace(stored, claims=(replace(stored.claims[0], **changes),)))
+    return certify.verify(dataclasses.replace(stored, claims=(replace(stored.claims[0], **changes),)))
 
 
 def test_a_wider_ball_is_not_called_a_given_start():

@@ -33,9 +33,9 @@ def test_a_basin_is_drawn_where_the_slice_cuts_it():
     norm = tuple(tuple(map(fmpq, row)) for row in weights.tolist())
     terms = Terms("gda", "", {}, Ball(tuple(map(fmpq, centre.tolist())), fmpq(2)), norm=norm)
     cutting = Plane.about(model, np.array([0.0, 0.5, 0.0]))
-    offsets = cutting.lift(cutting.edge_of_basin(terms)) - centre
+    offsets = cutting.lift(cutting.edge_of_basin(terms.basin, terms.norm)) - centre
     assert len(offsets) > 50 and ((offsets @ weights) * offsets).sum(axis=1) == pytest.approx(4)
-    assert not len(Plane.about(model, np.array([0.0, 5.0, 0.0])).edge_of_basin(terms))
+    assert not len(Plane.about(model, np.array([0.0, 5.0, 0.0])).edge_of_basin(terms.basin, terms.norm))
 
 
 def test_the_drawn_error_is_the_true_one_and_lies_under_the_bound():

@@ -22,7 +22,7 @@ from certify.provers.sos import ladder
 from certify.provers.sos.forms import variants
 from certify.provers.sos.identities import find_identity
 from certify.report.recheck import script
-from certify.report.recheck_text import Notation
+from certify.report.recheck_text import ScriptNotation
 from certify.report.writing import write_report
 
 # One interpreter serves every script, since importing sympy takes longer than a check.
@@ -209,7 +209,9 @@ def test_an_identity_with_a_weight(run):
     objective = "x^2*(y^4*z^2 + y^2*z^4 - 3*y^2*z^2 + 2)/2"
     model = Model(certify.Problem(objective, ["x"], ["y", "z"]))
     [task] = model.tasks(Curvature("x"), model.region)
-    identity = Notation(model).identity(task, *find_identity(Search(model, "sos"), task, fmpq(1, 2), strict=False))
+    identity = ScriptNotation(model).identity(
+        task, *find_identity(Search(model, "sos"), task, fmpq(1, 2), strict=False)
+    )
     assert identity["weight"]
     text = script(certify.bound(certify.Problem("x^2 - y^2 - z^2", ["x"], ["y", "z"]), "rho").certificate)
     text = edited(text, "sys.exit(main())", f"sys.exit(not shows({identity}, A, eye(1), []))")

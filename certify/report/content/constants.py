@@ -8,9 +8,10 @@ from msgspec.structs import replace
 
 from certify.checker.theorems.bound import Bound
 from certify.checker.witness import Chord, Witness
+from certify.conditions.odes import AgdaMatrix, AgdaNorm, Decay
 from certify.conditions.quantities import QUANTITIES
 from certify.model.model import Model
-from certify.report import prose
+from certify.report import prose, wording
 from certify.report.content.hypotheses import GLOSSES, rules
 from certify.report.document import Block, Inline, Items, Line, Mark, Math, Paragraph, Table
 from certify.report.linebreaks import LINE, width
@@ -42,7 +43,7 @@ _FIELD_MEANINGS = {"rho": r"\operatorname{sym} J \succeq -\rho I"} | {
     name: rf"\operatorname{{sym}} (\eta I + J)^{{-1}} \preceq I/(\eta + \{name})"
     for name in ("alpha", "alpha_x", "alpha_y")
 }
-_SYMBOLS = {"agda": GLOSSES["AgdaMatrix"], "agda_decay": f"{GLOSSES['AgdaNorm']}, and {GLOSSES['Decay']}"}
+_SYMBOLS = {"agda": GLOSSES[AgdaMatrix], "agda_decay": f"{GLOSSES[AgdaNorm]}, and {GLOSSES[Decay]}"}
 
 
 def meaning(model: Model, quantity: str) -> str:
@@ -95,10 +96,9 @@ def witness_text(witness: Witness | Chord, digits: int = 7) -> str:
     return f"a segment with midpoint {point}" if isinstance(witness, Chord) else point
 
 
-def setting(claim: object) -> list[Inline]:
-    values = {name: getattr(claim, name, None) for name in ("eta", "step")}
-    known = {name: value for name, value in values.items() if value is not None}
-    return [part for name, value in known.items() for part in (" at ", Math(prose.equals(prose.symbol(name), value)))]
+def setting(claim: Bound) -> list[Inline]:
+    values = wording.bound_settings(claim).items()
+    return [part for name, value in values for part in (" at ", Math(prose.equals(prose.symbol(name), value)))]
 
 
 def bracket_latex(claim: Bound) -> str:
@@ -116,7 +116,7 @@ def table(analysis: Analysis) -> list[Block]:
     for item in analysis.accepted:
         if isinstance(claim := item.claim, Bound):
             if not analysis.model.has_objective and claim.quantity in ("alpha_x", "alpha_y") and has_alpha:
-                continue  # a field has one dominance
+                continue  # A field has only one dominance constant.
             stated: list[Inline] = [Math(meaning(analysis.model, claim.quantity)), *setting(claim)]
             witness = _witness_cell(claim.witness) if claim.witness else []
             rows.append([[Math(bracket_latex(claim))], stated, [rules(analysis, item.facts, brief=True)], witness])
@@ -151,7 +151,7 @@ def brackets(analysis: Analysis) -> list[Block]:
 
 
 def _is_known(analysis: Analysis, name: str) -> bool:
-    return any(isinstance(item.claim, Bound) and item.claim.quantity == name for item in analysis.accepted)
+    return any(claim.quantity == name for claim in analysis.claims_of(Bound))
 
 
 def refutations(analysis: Analysis) -> list[Block]:

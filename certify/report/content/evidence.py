@@ -47,9 +47,8 @@ def _computations(model: Model, claim: Claim) -> Iterator[Line]:
         case Dissipation() | NoiseFloor():
             if isinstance(claim, Dissipation) and claim.form == "matrix":
                 yield prose.authored("Interval bounds on $J$, which hold at all points where the method can call $F$.")
-            count = f", with the certificate's {prose.counted(len(claim.decrease), 'multiplier')}" * bool(
-                claim.decrease
-            )
+            multipliers = prose.counted(len(claim.decrease), "multiplier")
+            count = f", with the certificate's {multipliers}" if claim.decrease else ""
             yield prose.authored(f"The quadratic form that bounds the fall in $V$ is positive semidefinite{count}.")
         case MirrorProx():
             most = prose.rounded(claim.step_beta, "up", 4)

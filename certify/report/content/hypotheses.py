@@ -13,8 +13,10 @@ from certify.algebra.rounding import Direction
 from certify.checker.checker import Accepted, Fact
 from certify.conditions.contraction import CallWithin, Contracts
 from certify.conditions.curvature import Curvature, Dominance, HessianBound
+from certify.conditions.faces import FaceStep
 from certify.conditions.fields import JacobianBound
 from certify.conditions.minty import Minty, Preconditioned, TangentComonotone
+from certify.conditions.odes import AgdaMatrix, AgdaNorm, Decay
 from certify.conditions.pairs import Band, Disc
 from certify.conditions.proximal import ProximalRate
 from certify.conditions.scalar import AtLeast
@@ -34,7 +36,7 @@ _RULES = {
     "subdivision": "subdivision into boxes",
     "sos": "sums of squares",
 }
-_MOST_OF_A_FORM = 2  # a proof by faces may have hundreds
+_MOST_OF_A_FORM = 2  # A proof by faces may have hundreds.
 _STEP_JACOBIAN = "$D$ is the Jacobian of one step"
 _AGDA_MATRIX = (
     r"$M$ is symmetric, with blocks $M_{xx} = A + sA^2/2 + s^2 (ABB^\top + BB^\top A)/4$, "
@@ -42,8 +44,8 @@ _AGDA_MATRIX = (
 )
 _AGDA_NORM = r"$P$ has diagonal blocks $I$ and off-diagonal blocks $sB/2$ and $sB^\top/2$"
 _DECAY = r"$-F^\top Q F$ is the derivative of $F^\top P F/2$ along the ODE that models the method at step $s$"
-# For the conditions that are printed as the checker has them, by the names of their classes.
-GLOSSES = {"AgdaMatrix": _AGDA_MATRIX, "AgdaNorm": _AGDA_NORM, "Decay": _DECAY, "FaceStep": _STEP_JACOBIAN}
+# These define the symbols of the conditions that are printed as the checker has them.
+GLOSSES: dict[type, str] = {AgdaMatrix: _AGDA_MATRIX, AgdaNorm: _AGDA_NORM, Decay: _DECAY, FaceStep: _STEP_JACOBIAN}
 
 
 class Hypothesis(NamedTuple):
@@ -67,8 +69,8 @@ def lines(analysis: Analysis, item: Accepted) -> list[Line]:
     strongest = {(fact.condition, fact.region): fact for fact in ordered}
     groups: dict[object, list[Fact]] = {}
     for fact in dict.fromkeys(strongest[fact.condition, fact.region] for fact in item.facts):
-        unsided = tuple((name, value) for name, value in vars(fact.condition).items() if name != "side")
-        groups.setdefault((type(fact.condition), repr(unsided), fact.region), []).append(fact)
+        apart_from_side = tuple((name, value) for name, value in vars(fact.condition).items() if name != "side")
+        groups.setdefault((type(fact.condition), repr(apart_from_side), fact.region), []).append(fact)
     seen, found, glossed = Counter[type](), list[Line](), set[str]()
     for facts in groups.values():
         seen[kind := type(facts[0].condition)] += 1
@@ -152,7 +154,7 @@ def _contraction(rate: fmpq, has_norm: bool, where: str) -> Hypothesis:
 def as_checked(model: Model, fact: Fact, bound: str | None = None) -> Hypothesis:
     """In the form that the provers were given. `bound` is LaTeX for the bound, which is otherwise rounded."""
     condition = fact.condition
-    latex, where = condition.inequality(model.ring)[1], GLOSSES.get(type(condition).__name__, "")
+    latex, where = condition.inequality(model.ring)[1], GLOSSES.get(type(condition), "")
     if isinstance(condition, AtLeast):
         value = regions.in_coordinates(model, condition.value)
         is_short = value is not None and width(value) < LINE / 2
@@ -181,9 +183,6 @@ def _setting(name: str, value: fmpq) -> str:
 def inline(analysis: Analysis, item: Accepted, most: int) -> list[Inline]:
     """The first few, as running text."""
     found = lines(analysis, item)
-    return joined(
-        found
-        if len(found) <= most
-        else [*found[:most], [f"The certificate holds {len(found) - most} more of these inequalities."]],
-        " ",
-    )
+    if len(found) > most:
+        found[most:] = [[f"The certificate holds {len(found) - most} more of these inequalities."]]
+    return joined(found, " ")

@@ -35,10 +35,10 @@ def blocks(analysis: Analysis, proofs: Sequence[Lemma], most_rows: int) -> list[
     pending = {key: one.proof for key, one in lemmas.items() if isinstance(one.proof, SosProof)}
     total, shown = len(pending), list[list[Block]]()
     facts = [fact for item in analysis.accepted for fact in item.facts if pending.keys() & fact.lemmas]
-    one_each = {fact.condition: fact for fact in reversed(facts)}  # on another set, its identity would be much the same
-    for fact in sorted(
-        one_each.values(), key=lambda fact: (not isinstance(fact.condition, Dominance), facts.index(fact))
-    ):
+    # A condition is shown on its first set only, since its identity on another would be much the same.
+    one_each = {fact.condition: fact for fact in reversed(facts)}
+    ordered = sorted(one_each.values(), key=lambda fact: (not isinstance(fact.condition, Dominance), facts.index(fact)))
+    for fact in ordered:
         for task in analysis.model.tasks(fact.condition, fact.region):
             proof = pending.pop(key_of(task), None)
             if proof and most_rows > 0 and sum(len(square.basis) for square in proof.squares) <= _LARGEST_BASIS:
@@ -159,9 +159,9 @@ def _in_own_variables(identity: Identity, variables: Sequence[Variable]) -> list
         latex = regions.poly_latex(poly * (1 / unit), name)
         if len(values) == 2 and latex.startswith("-") and " + " in latex:
             latex = " - ".join(latex[1:].strip().split(" + ")[::-1])
-        return unit, "" if latex == "1" else latex if re.fullmatch(
-            r"\w(_\{\w+\})?", latex
-        ) else rf"\left({latex}\right)"
+        if latex == "1":
+            return unit, ""
+        return unit, latex if re.fullmatch(r"\w(_\{\w+\})?", latex) else rf"\left({latex}\right)"
 
     terms = []
     for multiplier, square in identity.squares:
@@ -184,9 +184,8 @@ def _rows(identity: Identity) -> list[tuple[str, str]] | None:
     form = equation("p", regions.poly_latex(identity.form, _name), indent=8)
     left = "" if identity.weight == Poly.of(1) else f"{_factor(identity.weight)} p"
     written_out = [_product(multiplier, square) for multiplier, square in identity.squares]
-    if form and (
-        rows := equation(left, " + ".join([*written_out, *right[len(written_out) :]]) or "0", most=1, indent=20)
-    ):
+    in_full = " + ".join([*written_out, *right[len(written_out) :]]) or "0"
+    if form and (rows := equation(left, in_full, most=1, indent=20)):
         return form + rows
     parts = [form, equation(left, " + ".join(right) or "0")]
     for k, (_, square) in enumerate(identity.squares, 1):

@@ -27,13 +27,12 @@ def pictures(analysis: Analysis, is_brief: bool = False) -> list[Picture]:
     has_simplex = any(one.kind == "simplex" for one in model.problem.constraints)
     weights = "; the other weights of a simplex keep their proportions" * has_simplex
 
-    def add(name: str, title: str, draw: Callable[[Scene], Figure], observed: str, rest: str, base: str = "") -> None:
+    def add(
+        name: str, title: str, draw: Callable[[Scene], Figure], observed: str, opening: str, base: str = ""
+    ) -> None:
         sliced = f" The slice is in {pair}, through {base}{weights}." if base and model.size > 2 else ""
-        caption = [
-            *prose.authored(f"{rest} ".lstrip()),
-            Mark("observed"),
-            *prose.authored(f": {observed}{sliced}{middle}"),
-        ]
+        before, after = prose.authored(f"{opening} ".lstrip()), prose.authored(f": {observed}{sliced}{middle}")
+        caption = [*before, Mark("observed"), *after]
         found.append(Picture(name, title, caption, Drawing(partial(draw, scene))))
 
     anchor = "the solution" if scene.centres else "a stationary point" if scene.stationary else "a point of $R$"

@@ -10,7 +10,6 @@ from string import ascii_lowercase
 from certify.checker.checker import Accepted
 from certify.checker.claim import Claim, Guarantee, Terms
 from certify.checker.theorems.bound import Bound
-from certify.checker.theorems.convergence import Convergence
 from certify.model.model import Model
 from certify.report import prose, wording
 from certify.report.content import hypotheses
@@ -18,6 +17,7 @@ from certify.report.content.notation import uses
 from certify.report.content.regions import norm_sentence
 from certify.report.document import Block, Inline, Items, Line, Mark, Paragraph, Proposition, Ref, Strong
 from certify.results.analysis import Analysis
+from certify.results.records import target_of
 
 Part = list[Accepted]
 _MOST_PARTS, _MOST_PLACES, _MOST_HYPOTHESES, _LONG_PASSAGE = 8, 8, 3, 300
@@ -46,6 +46,10 @@ def statement(model: Model, claim: Claim) -> list[Inline]:
     return prose.sentence(_sentence(model, claim))
 
 
+def kind_name(claim: Claim) -> str:
+    return str(claim.__struct_config__.tag).replace("-", " ")
+
+
 class Propositions:
     """Each has lettered parts. Claims that differ only in the point that they are about share a part."""
 
@@ -55,7 +59,7 @@ class Propositions:
         claims += [item for item in analysis.other_claims if not isinstance(item.claim, Bound)]
         kinds: dict[type, dict[object, Part]] = {}
         for item in (item for item in claims if item is not lead):
-            kind = type(item.claim.target if isinstance(item.claim, Convergence) else item.claim)
+            kind = type(target_of(item.claim))
             kinds.setdefault(kind, {}).setdefault(self._likeness(item.claim), []).append(item)
         self._groups = [list(parts.values()) for parts in kinds.values()]
         self.shown = [part[0] for parts in self._groups for part in parts[:_MOST_PARTS]]
@@ -72,7 +76,7 @@ class Propositions:
         for guarantee in self._analysis.guarantees:
             if guarantee.accepted is item:
                 return wording.method_name(guarantee)
-        return str(item.claim.__struct_config__.tag).replace("-", " ")
+        return kind_name(item.claim)
 
     def reference(self, item: Accepted) -> tuple[Inline, ...]:
         if item is self._lead:
@@ -95,7 +99,7 @@ class Propositions:
                 proof = [*prose.authored("Let $q$ be the rate. "), *proof]
             if verified := hypotheses.inline(self._analysis, parts[0][0], _MOST_HYPOTHESES):
                 proof = [*proof, Strong("Verified for (a):" if len(parts) > 1 else "Verified:"), " ", *verified]
-            found.append(Proposition(number, title, self._body(parts), proof))
+            found.append(Proposition(number, title, self._body(parts), [proof]))
         return found
 
     def _body(self, parts: Sequence[Part]) -> list[Block]:

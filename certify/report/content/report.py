@@ -21,9 +21,10 @@ from certify.report.content.propositions import Propositions
 from certify.report.content.update_rule import UpdateRule, method_of, ode_lines
 from certify.report.document import Block, Code, Document, Heading, Items, Line, Listing, Math, Paragraph, Picture
 from certify.results.analysis import Analysis
+from certify.results.records import target_of
 
 UNTITLED = "Convergence report"
-_IDENTITY_ROWS, _IDENTITY_ROWS_IN_BRIEF = 20, 16  # the second leaves a report on one claim within two pages
+_IDENTITY_ROWS, _IDENTITY_ROWS_IN_BRIEF = 20, 16  # The second keeps a report on one claim within two pages.
 _COMPUTER_ASSISTED = "The proofs are computer-assisted. Their exact data are in a separate file, the certificate."
 _RATE_TERMS = (
     r"A rate $q$ means that $\|z_k - z^*\|^2 \le q^k \|z_0 - z^*\|^2$ for a stationary point $z^*$, with the right "
@@ -48,7 +49,7 @@ def compose(
         notation.leave_out(Math(prose.symbol(lead.claim.quantity)))
     shown = identities.blocks(analysis, lemmas, _IDENTITY_ROWS_IN_BRIEF if is_brief else _IDENTITY_ROWS)
     if is_brief and shown and lead and isinstance(lead.claim, Guarantee):
-        figures = []  # two pages do not hold a method's proof, its identities and a figure
+        figures = []  # Two pages do not hold a method's proof, its identities and a figure.
     formulas = problem.hessian_blocks(model.problem) if is_brief and shown else []
     names = map(name_latex, problem.clashing_names(model.problem))
     basics = notation.basics(
@@ -72,12 +73,12 @@ def compose(
 
 def _leading(analysis: Analysis) -> Accepted | None:
     """The claim on which the verdict rests."""
-    failures = [item for item in analysis.accepted if isinstance(item.claim, Failure)]
     if analysis.failure is not None:
-        return next(item for item in failures if item.claim is analysis.failure)
+        return analysis.accepted_as(analysis.failure)
     if analysis.recommended is not None:
         return analysis.recommended.accepted
-    return failures[0] if failures and analysis.asked is None else None
+    failures = analysis.claims_of(Failure)
+    return analysis.accepted_as(failures[0]) if failures and analysis.asked is None else None
 
 
 def _main_method(analysis: Analysis, lead: Accepted | None) -> Method | None:
@@ -108,14 +109,11 @@ def _further(
     has_table = any(isinstance(item.claim, Guarantee) for item in others)
     table = verdict.table(analysis, propositions) if has_table else []
     brackets = constants.brackets(analysis)
+    regime = [Paragraph(verdict.regime(analysis))] if brackets else []
     sections = {
         "Further results": [*_methods(analysis, lead, propositions), *table, *propositions.blocks()],
         "Derivatives": problem.derivatives(analysis.model.problem),
-        "Constants": [
-            *brackets,
-            *[Paragraph(verdict.regime(analysis))] * bool(brackets),
-            *constants.refutations(analysis),
-        ],
+        "Constants": [*brackets, *regime, *constants.refutations(analysis)],
         "Observations": _placed(figures, "error", "dominance", "envelope", "eta"),
     }
     return {
@@ -152,7 +150,7 @@ def certificate_name(key: str) -> str:
 def _has_second_check(analysis: Analysis) -> bool:
     """The standalone script has theorems for constants, and for PPM where no parameter ranges."""
     kinds = Bound if analysis.model.problem.ranges else Bound | ProximalPoint
-    return any(isinstance(theorem.target_of(item.claim), kinds) for item in analysis.accepted)
+    return any(isinstance(target_of(item.claim), kinds) for item in analysis.accepted)
 
 
 def _recheck(analysis: Analysis, digest: str, has_second_check: bool) -> list[Block]:

@@ -18,14 +18,17 @@ from certify.checker.theorems.convergence import Convergence
 from certify.checker.theorems.faces import FacePpm
 from certify.checker.theorems.minty import MintyBound
 from certify.checker.theorems.ppm import ProximalPoint
+from certify.conditions.proximal import Norm
 from certify.model.model import Model
 from certify.report import prose, wording
 from certify.report.content import constants
 from certify.report.content.notation import uses
-from certify.report.content.propositions import statement
+from certify.report.content.propositions import kind_name, statement
 from certify.report.content.regions import is_feasible_set, norm_sentence
 from certify.report.content.update_rule import method_of
 from certify.report.document import Block, Inline, Items, Line, Mark, Paragraph, Proposition, Strong
+from certify.results.records import limit_ball, target_of
+from certify.results.request import ODES
 
 _KIND_MEANINGS = {
     "saddle": r": $A \succ 0$ and $C \succ 0$ there",
@@ -40,14 +43,9 @@ _SLOPES = " Where a projection may act, bounds on a step's Jacobian mean bounds 
 _SUFFICIENT = " Interval bounds on the Hessian at $z^*$ show that both matrices are positive definite."
 
 
-def target_of(claim: Claim) -> Claim:
-    """The claim of the theorem that it rests on."""
-    return claim.target if isinstance(claim, Convergence) else claim
-
-
 def title(model: Model, claim: Claim) -> str:
     if isinstance(claim, Bound):
-        return constants.TITLES.get(claim.quantity, claim.quantity)
+        return constants.TITLES[claim.quantity]
     method = method_of(model, claim)
     if isinstance(claim, Guarantee):
         terms = claim.terms(model)
@@ -57,7 +55,7 @@ def title(model: Model, claim: Claim) -> str:
         return f"{'convergence of' if terms.converges else 'a residual bound for'} {name}"
     if isinstance(claim, Failure) and method:
         return f"failure of {method.family.title}"
-    return str(claim.__struct_config__.tag).replace("-", " ")
+    return kind_name(claim)
 
 
 def theorem(model: Model, claim: Claim, asked: Line = ()) -> Proposition:
@@ -76,7 +74,7 @@ def theorem(model: Model, claim: Claim, asked: Line = ()) -> Proposition:
         body = [Paragraph(statement(model, claim))]
     if (method := method_of(model, claim)) and not method.memory and re.search(r"\bstates?\b", claim.argument()):
         proof = [*prose.authored("The method has no memory, so its state is $z$. "), *proof]
-    return Proposition(1, title(model, claim), body, proof, "Theorem", later)
+    return Proposition(1, title(model, claim), body, [proof, *later], "Theorem")
 
 
 def _constant(model: Model, claim: Bound) -> Line:
@@ -90,10 +88,8 @@ def _constant(model: Model, claim: Bound) -> Line:
 def _located(ball: Ball) -> str:
     """A ball that holds z*, with a radius that allows for the rounding of its centre."""
     if prose.is_cut_short(ball.center):
-        rest = (
-            f", within ${prose.rounded(ball.radius, 'up', 2)}$ of a point that the certificate gives in full,"
-            * bool(ball.radius)
-        )
+        radius = prose.rounded(ball.radius, "up", 2)
+        rest = f", within ${radius}$ of a point that the certificate gives in full," if ball.radius else ""
         return f"$z^* \\approx {prose.printed_point(ball.center[:2], 4)[0][:-1]}, \\ldots)${rest}"
     centre, error = prose.printed_point(ball.center)
     if not ball.radius + error:
@@ -109,15 +105,15 @@ def _guarantee(model: Model, claim: Guarantee) -> list[Block]:
     in_terms = (own.rate, own.final_rate) != (None, None) and not own.divergence and own.noise_floor is None
     in_terms &= not (isinstance(target, FacePpm) and target.local)
     parts: list[Line] = [prose.authored(_rate(model, own))] if in_terms else [statement(model, target)]
-    parts += map(prose.authored, _growth(model, claim, own) if isinstance(claim, Convergence) else ())
-    if not in_terms and (meaning := _meaning(own)):
+    parts += map(prose.authored, _further_starts(model, claim, own) if isinstance(claim, Convergence) else ())
+    if not in_terms and (meaning := _guarantee_formula(own)):
         parts[0] = [*parts[0], *prose.authored(f" {meaning}")]
     if terms.final_rate is not None and terms.final_rate != (own.final_rate if own.rate is None else own.rate):
         final = rf"$\|z_k - z^*\|^2 = O({_rate_latex(terms.final_rate)}^k)$"
         parts.append(prose.authored(f"From each of these starts, {final}. We call this the final rate."))
     if terms.kind:
         parts.append(prose.authored(f"$z^*$ is {KIND_WORDS[terms.kind]}{_KIND_MEANINGS.get(terms.kind, '')}."))  # type: ignore[index]
-    solution = terms.limit or (terms.solution if terms.norm is None else None)
+    solution = limit_ball(terms)
     opening: list[Inline] = []
     for text in terms.assumes:
         opening += [Mark("assumed"), " ", *prose.sentence(text), " "]
@@ -142,15 +138,15 @@ def _whole(model: Model) -> str:
 
 
 def _all_starts(model: Model, terms: Terms) -> str:
-    """Empty unless convergence is proved from the whole region."""
+    """It is empty unless convergence is proved from the whole region."""
     if not terms.converges or terms.divergence or terms.noise_floor is not None:
         return ""
     if not isinstance(terms.basin, Ball):
-        return "every start" + " in $Z$" * (terms.basin == "feasible")
+        return _starts(model, terms.basin, terms.norm)
     return f"every start in ${_whole(model)}$" if terms.coverage and terms.coverage.share == 1 else ""
 
 
-def _meaning(terms: Terms) -> str:
+def _guarantee_formula(terms: Terms) -> str:
     """The formula for a guarantee that is not a rate in a norm."""
     if terms.noise_floor is not None:
         mean = r"\limsup_{n \to \infty} \frac{1}{n} \sum_{k < n} E\, \|z_k - z^*\|^2"
@@ -171,21 +167,20 @@ def _rate_latex(rate: fmpq) -> str:
     return f"({prose.scientific(text)})" if "e" in text else text
 
 
-def _starts(model: Model, ball: Ball, terms: Terms) -> str:
-    digits, radius = printable_ball(ball, terms.norm, 7)
-    length = rf"\|z_0{' - c' * any(ball.center)}\|{'_P' * bool(terms.norm)}"
+def _starts(model: Model, ball: Ball | str, norm: Norm) -> str:
+    if not isinstance(ball, Ball):
+        return "every start in $Z$" if ball == "feasible" else "every start"
+    if not ball.radius:
+        return "every state in a ball that the certificate gives"
+    digits, radius = printable_ball(ball, norm, 7)
+    length = rf"\|z_0{' - c' * any(ball.center)}\|{'_P' * bool(norm)}"
     centre = f", where ${prose.point('c', ball.center, digits)}$" * any(ball.center)
     inside = " in $Z$" * bool(model.problem.constraints)
     return rf"every start{inside} with ${length} \le {prose.scientific(decimal(radius, 'down', 4))}${centre}"
 
 
 def _rate(model: Model, terms: Terms) -> str:
-    if not isinstance(terms.basin, Ball):
-        starts = "every start" + " in $Z$" * (terms.basin == "feasible")
-    elif terms.basin.radius:
-        starts = _starts(model, terms.basin, terms)
-    else:
-        starts = "every state in a ball that the certificate gives"
+    starts = _starts(model, terms.basin, terms.norm)
     if terms.rate is None:
         assert terms.final_rate is not None
         return rf"From {starts}, $\|z_k - z^*\|^2 = O({_rate_latex(terms.final_rate)}^k)$."
@@ -195,7 +190,7 @@ def _rate(model: Model, terms: Terms) -> str:
     return f"From {starts}, and for all $k$, ${bound}$."
 
 
-def _growth(model: Model, claim: Convergence, own: Terms) -> Iterator[str]:
+def _further_starts(model: Model, claim: Convergence, own: Terms) -> Iterator[str]:
     """The starts beyond the theorem's own ball."""
     method = method_of(model, claim)
 
@@ -213,7 +208,7 @@ def _growth(model: Model, claim: Convergence, own: Terms) -> Iterator[str]:
         elif claim.share == 1:
             yield f"These starts include all of ${whole}$."
     if claim.decrease is not None and (wide := claim.wide_ball(model)):
-        yield reaches(_starts(model, wide, own), claim.decrease.steps)
+        yield reaches(_starts(model, wide, own.norm), claim.decrease.steps)
     if claim.start is not None:
         lower, upper = claim.start.lower, claim.start.upper
         starts = f"${prose.point('z_0', lower)}$"
@@ -248,6 +243,6 @@ def _symbols_of_proof(model: Model, claim: Guarantee, proof: Line) -> list[Inlin
         rate = own.final_rate if own.rate is None else own.rate
         most = "" if rate is None else rf" \le {_rate_latex(rate)}"
         known.append(f"$q{most}$ be the certificate's exact rate")
-    if uses("P", proof) and not terms.norm and not terms.method.endswith("-ode"):
+    if uses("P", proof) and not terms.norm and terms.method not in ODES:
         known.append(r"$P \succ 0$ be the certificate's matrix, with $\|w\|_P^2 = w^\top P w$")
     return prose.authored(f"Let {', and let '.join(known)}. ") if known else []

@@ -8,13 +8,14 @@ from dataclasses import replace
 from certify.checker.claim import Claim, Failure, Guarantee
 from certify.checker.theorems.stability_spectrum import Spectral
 from certify.derivation import expression_latex, name_latex
-from certify.methods.method import CUSTOM, Method, families
+from certify.methods.method import CUSTOM, Method
 from certify.model.model import Model
 from certify.problem.references import children
 from certify.problem.syntax import Binary, Call, Name, Negate, Node, Number, Sum
 from certify.report import prose
 from certify.report.document import Block, Display, Inline, Line, Math, Paragraph, joined
 from certify.report.linebreaks import LINE, broken, width
+from certify.results.request import ODES
 
 _SETTING_WORDS = {
     "step": "step size",
@@ -50,7 +51,7 @@ _IN_FULL = {
     "ppm": "the proximal point method",
     "ppm-one-sided": "the proximal point method",
 }
-_ODES = {
+_ODE_FORMULAS = {
     "gda-ode": r"GDA ODE: $\dot z = -(I + sJ/2) F$.",
     "ppm-ode": r"PPM ODE: $\dot z = -(I - sJ/2) F$.",
     "agda-ode": r"AGDA ODE: $\dot z = -(I + sH/2) F$, where $H$ has the rows of blocks $(A, B)$ and $(B^\top, C)$.",
@@ -63,14 +64,14 @@ def method_of(model: Model, claim: Claim) -> Method | None:
         return claim.subject()
     if isinstance(claim, Spectral):
         return claim.rule
-    if isinstance(claim, Guarantee) and (terms := claim.terms(model)).method in (*families(), CUSTOM):
+    if isinstance(claim, Guarantee) and (terms := claim.terms(model)).method not in ODES:
         return Method.of(terms.method, terms.parameters, model.problem)
     return None
 
 
 def ode_lines(names: Collection[str]) -> list[Line]:
     """The continuous-time models among the methods with these names."""
-    return [prose.authored(text) for name, text in _ODES.items() if name in names]
+    return [prose.authored(text) for name, text in _ODE_FORMULAS.items() if name in names]
 
 
 def _named(method: Method) -> str:
@@ -143,11 +144,8 @@ class UpdateRule:
         if isinstance(node, Call) and node.function == "players" and Name(name) in node.arguments:
             moved = 1 - node.arguments.index(Name(name))
             self._oracles.add("part")
-            side, left = "xy"[moved], name_latex(name)
-            return (
-                side if name == "z" else f"[{left}]_{side}",
-                rf"\leftarrow [{self._latex(node.arguments[moved])}]_{side}",
-            )
+            side, value = "xy"[moved], self._latex(node.arguments[moved])
+            return side if name == "z" else f"[{name_latex(name)}]_{side}", rf"\leftarrow [{value}]_{side}"
         return name_latex(name), rf"\leftarrow {self._latex(node)}"
 
     def _latex(self, node: Node) -> str:

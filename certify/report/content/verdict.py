@@ -18,8 +18,8 @@ _MOST_ROWS = 12
 def headline(analysis: Analysis, has_theorem: bool = False) -> list[Block]:
     """The terminal's verdict, which is about the given settings and starts."""
     model, best = analysis.model, analysis.recommended
-    word, _, rest = with_tuples(model, wording.verdict(analysis)).partition(": ")
-    lines: list[Line] = [[Strong(f"{word}:"), " ", *prose.typeset(rest)]]
+    finding = prose.typeset(with_tuples(model, f"{wording.finding(analysis)}."))
+    lines: list[Line] = [[Strong(f"{wording.verdict_word(analysis)}:"), " ", *finding]]
     if starts := analysis.request.starts:
         projected = ", after any projection onto the feasible set" * bool(model.problem.constraints)
         lines.append([Strong("Start:"), " ", *_given_starts(*starts), f"{projected}."])
@@ -68,7 +68,7 @@ def table(analysis: Analysis, propositions: Propositions | None = None) -> list[
         for row, group in zip(rows, groups):
             row.append(joined(dict.fromkeys(propositions.reference(guarantee.accepted) for guarantee in group[:4])))
     legend = "Each result gives its starts in full. A method may converge from others too."
-    if any(guarantee.method.endswith("-ode") for guarantee in ordered):
+    if any(guarantee.is_ode for guarantee in ordered):
         legend += " A result about an ODE says nothing about the discrete method."
     if len(alike) > _MOST_ROWS:
         legend += f" The table leaves out {prose.counted(len(alike) - _MOST_ROWS, 'row')}."

@@ -85,8 +85,7 @@ def against_eta(scene: Scene) -> Figure:
     figure, (left, right) = panels(2, 2.35, sharex=True)
     left.axhline(0, color="black", linewidth=0.5)
     left.plot(etas, alphas, ":", color=OBSERVED, label="observed on samples")
-    bounds = (item.claim for item in analysis.accepted if isinstance(item.claim, Bound))
-    floors = [(b.eta, b.lower) for b in bounds if b.quantity == "alpha" and b.lower is not None]
+    floors = [(b.eta, b.lower) for b in analysis.claims_of(Bound) if b.quantity == "alpha" and b.lower is not None]
     for eta, alpha in floors:
         left.plot(float_nearest(eta), float_nearest(alpha), "o", color=PROVED, label="proved bound")
     right.axhline(1, color="black", linewidth=0.5)

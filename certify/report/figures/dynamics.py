@@ -77,7 +77,7 @@ def _view(scene: Scene) -> Plane:
 def _closer(plane: Plane, trial: Trial) -> Plane | None:
     """A view of the first guarantee's ball, if it is too small to see."""
     proved = [guarantee for guarantee in trial.guarantees if guarantee.converges]
-    edge = plane.edge_of_basin(proved[0].terms) if proved else np.empty((0, 2))
+    edge = plane.edge_of_basin(proved[0].terms.basin, proved[0].terms.norm) if proved else np.empty((0, 2))
     share = (np.ptp(edge, axis=0) / (plane.upper - plane.lower)).max() if len(edge) else 0
     if not 1e-12 < share < _SMALL:
         return None

@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from certify.algebra.functions import Floats
-from certify.checker.claim import Ball, Failure, Terms
+from certify.checker.claim import Failure, Terms
 from certify.checker.grid import Flags
 from certify.checker.theorems.convergence import Convergence
 from certify.checker.theorems.cycling import Cycling
@@ -50,10 +50,8 @@ def draw_outcomes(
         failing |= _escaping(plane, escape, points, feasible & ~covered)
     fails = "proved not to converge"
     for divergence in (claim for claim in failures if isinstance(claim, Divergence)):
-        failing[:], fails = (
-            True,
-            f"proved to diverge, but for {'one point' if divergence.every_start else 'a null set'}",
-        )
+        failing[:] = True
+        fails = f"proved to diverge, but for {'one point' if divergence.every_start else 'a null set'}"
     is_noisy = any(guarantee.terms.noise_floor is not None for guarantee in guarantees)
     converges = "proved to reach the noise floor" if is_noisy else "proved to converge"
     _fill(axes, x, y, feasible & covered, CONVERGES, converges, 0.2)
@@ -70,16 +68,16 @@ def draw_outcomes(
         axes.plot(*floats(start)[shown(plane.model)], "X", color=FAILED, label="start, proved to fail", **style)
 
 
-def _escaping(plane: Plane, claim: Escape, points: Floats, open_: Flags) -> Flags:
+def _escaping(plane: Plane, claim: Escape, points: Floats, undecided: Flags) -> Flags:
     """Each start is carried into the claim's set by the checker's own code, which is too dear in many variables."""
     fails = np.zeros(len(points), bool)
-    if plane.model.size == 2 and claim.steps * open_.sum() <= _MOST_CARRIED:
-        fails[open_] = claim.fails_on(plane.model, points[open_])
+    if plane.model.size == 2 and claim.steps * undecided.sum() <= _MOST_CARRIED:
+        fails[undecided] = claim.fails_on(plane.model, points[undecided])
     return fails
 
 
 def _draw_ball(axes: Axes, plane: Plane, terms: Terms) -> None:
-    if len(edge := plane.edge_of_basin(terms)):
+    if len(edge := plane.edge_of_basin(terms.basin, terms.norm)):
         label = "ball where the rate holds" if terms.rate is not None else "ball of the theorem"
         if plane.is_feasible(plane.lift(edge)).all():  # it may be smaller than a cell of the grid
             axes.fill(*edge.T, facecolor=CONVERGES, linewidth=0, zorder=0.25)
@@ -92,6 +90,5 @@ def proved_extent(plane: Plane, guarantees: Sequence[GuaranteeResult]) -> Floats
     for guarantee in guarantees:
         terms, claim = guarantee.terms, guarantee.claim
         wide = claim.wide_ball(guarantee.model) if isinstance(claim, Convergence) else None
-        balls = [ball for ball in (terms.basin, wide) if isinstance(ball, Ball)]
-        edges += [plane.edge_of_basin(Terms("", "", {}, ball, norm=terms.norm)) for ball in balls]
+        edges += [plane.edge_of_basin(ball, terms.norm) for ball in (terms.basin, wide) if ball]
     return np.vstack(edges)

@@ -13,8 +13,9 @@ from matplotlib.ticker import MaxNLocator
 from certify.algebra.functions import Floats
 from certify.algebra.ranges import float_ends
 from certify.algebra.rounding import float_nearest
-from certify.checker.claim import Ball, Terms
+from certify.checker.claim import Ball
 from certify.checker.grid import Flags
+from certify.conditions.proximal import Norm
 from certify.derivation import name_latex
 from certify.model.model import Model
 from certify.provers.sampling import margins
@@ -146,18 +147,18 @@ class Plane:
             xs, ys = [low[0], high[0], high[0], low[0], low[0]], [low[1], low[1], high[1], high[1], low[1]]
             axes.plot(xs, ys, "--", color="black", linewidth=0.8, label="edge of the region")
 
-    def edge_of_basin(self, terms: Terms) -> Floats:
+    def edge_of_basin(self, basin: Ball | str, norm: Norm) -> Floats:
         """Where the plane cuts the edge of a basin; no points if it does not."""
-        if not isinstance(terms.basin, Ball):
+        if not isinstance(basin, Ball):
             return np.empty((0, 2))
-        directions, offset = self.directions, self.base - floats(terms.basin.center)
-        weights = np.eye(self.model.size) if terms.norm is None else floats(terms.norm)
+        directions, offset = self.directions, self.base - floats(basin.center)
+        weights = np.eye(self.model.size) if norm is None else floats(norm)
         block = directions @ weights @ directions.T
         offset -= np.linalg.solve(block, directions @ weights @ offset) @ directions
-        square = float_nearest(terms.basin.radius) ** 2 - offset @ weights @ offset
+        square = float_nearest(basin.radius) ** 2 - offset @ weights @ offset
         angles = np.linspace(0, 2 * np.pi, 97 if square > 0 else 0)
         circle = np.sqrt(abs(square)) * np.array([np.cos(angles), np.sin(angles)])
-        middle = (floats(terms.basin.center) + offset)[shown(self.model)]
+        middle = (floats(basin.center) + offset)[shown(self.model)]
         return middle + np.linalg.solve(np.linalg.cholesky(block).T, circle).T
 
     def is_feasible(self, points: Floats) -> Flags:

@@ -13,11 +13,12 @@ from matplotlib.figure import Figure
 from matplotlib.transforms import Affine2D
 
 from certify.algebra.functions import Floats
-from certify.checker.theorems.convergence import Convergence
+from certify.checker.claim import Guarantee
 from certify.report.figures.outcomes import draw_outcomes
 from certify.report.figures.plane import Plane, floats, shown
 from certify.report.figures.style import OBSERVED, PROVED, Drawing, legend, panels, settings_text
 from certify.report.wording import method_title
+from certify.results.records import target_of
 from certify.simulation.dynamics import Dynamics
 
 if TYPE_CHECKING:
@@ -111,13 +112,10 @@ def _bound_from_start(simulation: Simulation) -> tuple[float | None, float]:
     guarantee = simulation.guarantee
     if guarantee is None or simulation.proved_rate is None or guarantee.terms.rate is None:
         return None, 1.0
-    claim, start = guarantee.claim, simulation.path[:1]
-    theorem = claim.target if isinstance(claim, Convergence) else claim
-    holds = (
-        guarantee.converges
-        and not guarantee.terms.divergence
-        and theorem.covers_cells(guarantee.model, start, start)[0]
-    )
+    theorem, start = target_of(guarantee.claim), simulation.path[:1]
+    assert isinstance(theorem, Guarantee)
+    is_in_basin = theorem.covers_cells(guarantee.model, start, start)[0]
+    holds = guarantee.converges and not guarantee.terms.divergence and is_in_basin
     return (guarantee.rate, guarantee.overshoot) if holds else (None, 1.0)
 
 

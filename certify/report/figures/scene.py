@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeGuard
+from typing import Any
 
 import numpy as np
 
 from certify.algebra.functions import Floats
 from certify.algebra.rounding import float_nearest
-from certify.checker.claim import Ball, Claim, Failure, Vector
+from certify.checker.claim import Ball, Failure, Vector
 from certify.checker.theorems.convergence import Convergence
 from certify.checker.theorems.divergence import Divergence
 from certify.errors import InputError
@@ -27,7 +27,7 @@ from certify.simulation.dynamics import Dynamics
 
 _MOST_METHODS = 4
 _MOST_BASINS = 9
-_PLAIN = ("egm", "gda", "agda")  # are run for comparison, even where nothing is proved of them
+_PLAIN = ("egm", "gda", "agda")  # These are run for comparison, even where nothing is proved of them.
 
 
 @dataclass(frozen=True)
@@ -59,8 +59,8 @@ def _is_same(first: Method, second: Method) -> bool:
     return first.name == second.name and all(first.value(name) == second.value(name) for name in names)
 
 
-def _diverges(claim: Claim, method: Method) -> TypeGuard[Divergence]:
-    if not isinstance(claim, Divergence) or claim.rule is None or claim.rule.name != method.name:
+def _diverges(claim: Divergence, method: Method) -> bool:
+    if claim.rule is None or claim.rule.name != method.name:
         return False
     if not claim.for_every_step:
         return _is_same(claim.rule, method)
@@ -86,13 +86,13 @@ class Scene:
         """The user's own method alone, if there is one. Otherwise each method at its best setting."""
         analysis, problem = self.analysis, self.analysis.model.problem
         ordered = sorted(analysis.guarantees, key=lambda g: (g is not analysis.recommended, g.rate is None))
-        proved = [g for g in ordered if not g.method.endswith("-ode")]
+        proved = [g for g in ordered if not g.is_ode]
         methods = [Method.of(g.method, g.terms.parameters, problem) for g in proved]
-        failures = [item.claim for item in analysis.accepted if isinstance(item.claim, Failure)]
-        chosen = {method.name: method for method in reversed([*methods, *(claim.subject() for claim in failures)])}
-        shown = [
-            chosen[name] for name in dict.fromkeys(one.name for one in (*methods, *(f.subject() for f in failures)))
-        ]
+        failures = analysis.claims_of(Failure)
+        chosen: dict[str, Method] = {}
+        for method in (*methods, *(claim.subject() for claim in failures)):
+            chosen.setdefault(method.name, method)
+        shown = list(chosen.values())
         if subject := analysis.request.subject(problem):
             shown = [next((method for method in methods if _is_same(method, subject)), subject)]
         elif analysis.method is None and len(analysis.accepted) > 1:
@@ -103,7 +103,7 @@ class Scene:
         for method in shown:
             ours = tuple(g for g, own in zip(proved, methods) if _is_same(own, method))
             failing = [claim for claim in failures if _is_same(claim.subject(), method)]
-            diverging = [claim for item in analysis.accepted if _diverges(claim := item.claim, method)]
+            diverging = [claim for claim in analysis.claims_of(Divergence) if _diverges(claim, method)]
             yield Trial(method.name, method.written, ours, (*failing, *diverging))
 
     @cached_property

@@ -107,12 +107,12 @@ def _block(document: d.Document, block: d.Block) -> str:
         case d.Verdict(lines, proved):
             body = "".join(f"<p>{_line(line)}</p>" for line in lines)
             return f'<section class="verdict {"yes" if proved else "no"}">{body}</section>'
-        case d.Proposition(number, title, parts, _, kind):
+        case d.Proposition(number, title, parts, paragraphs, kind):
             return (
                 f'<section class="proposition" id="{kind.lower()}-{number}">'
                 f"<h3>{kind} {number} <span>({_text(title)})</span></h3>"
                 f"{''.join(_block(document, part) for part in parts)}"
-                f"<p><em>Proof.</em> {'</p><p>'.join(map(_line, block.proof_paragraphs))}&nbsp;∎</p></section>"
+                f"<p><em>Proof.</em> {'</p><p>'.join(map(_line, paragraphs))}&nbsp;∎</p></section>"
             )
         case d.Picture(_, title, caption, draw):
             source = f"data:image/svg+xml;base64,{b64encode(draw('svg')).decode()}"

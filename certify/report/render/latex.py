@@ -133,9 +133,9 @@ class _Writer:
                 body = "\\par\\smallskip\n".join(map(self.line, lines))
                 box = rf"\parbox{{\dimexpr\linewidth-2\fboxsep-2\fboxrule}}{{{body}}}"
                 return rf"{{\setlength{{\fboxsep}}{{7pt}}\noindent\fbox{{{box}}}\par}}\medskip"
-            case d.Proposition(number, title, parts, _, kind):
+            case d.Proposition(number, title, parts, paragraphs, kind):
                 body = "\n\n".join(map(self.block, parts))
-                proof = "\n\n".join(map(self.line, block.proof_paragraphs))
+                proof = "\n\n".join(map(self.line, paragraphs))
                 label = self.label(number if kind == "Proposition" else "theorem")
                 below = r"\leavevmode" if isinstance(parts[0], d.Items) else ""
                 return (

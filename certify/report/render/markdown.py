@@ -77,9 +77,9 @@ def _block(document: d.Document, block: d.Block) -> str:
             return "\n".join(f"| {' | '.join(row)} |" for row in cells)
         case d.Verdict(lines):
             return "\n>\n".join(f"> {_line(line)}" for line in lines)
-        case d.Proposition(number, title, body, _, kind):
+        case d.Proposition(number, title, body, paragraphs, kind):
             parts = [f"### {kind} {number} ({_text(title)})", *(_block(document, part) for part in body)]
-            proof = "\n\n".join(map(_line, block.proof_paragraphs))
+            proof = "\n\n".join(map(_line, paragraphs))
             return "\n\n".join([*parts, f"*Proof.* {proof} ∎"])
         case d.Picture(_, title, caption):
             image = f"![{_text(title)}]({document.picture_path(block, 'svg')})"

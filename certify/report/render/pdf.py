@@ -118,9 +118,9 @@ def _block(document: d.Document, block: d.Block) -> str:
             return f"#ruled({head}, {', '.join(body)})"
         case d.Verdict(lines, proved):
             return f"#verdict({str(proved).lower()})[{''.join(f'#par[{_line(line)}]' for line in lines)}]"
-        case d.Proposition(number, title, parts, _, kind):
+        case d.Proposition(number, title, parts, paragraphs, kind):
             head = f"#block(sticky: true, above: 1.4em)[*{kind} {number}* #{_string(f'({title})')}]"
-            stated, proof = _blocks(document, parts), "\n\n".join(map(_line, block.proof_paragraphs))
+            stated, proof = _blocks(document, parts), "\n\n".join(map(_line, paragraphs))
             return "\n\n".join([f"{head} <{kind.lower()}-{number}>", *stated, f"_Proof._ {proof}#h(1fr)$square$"])
         case d.Picture(name, title, caption):
             label = d.Strong(f"{document.picture_label(block)}. {title}.")
