@@ -19,8 +19,8 @@ from certify.problem.references import children
 from certify.problem.syntax import Index, Node
 
 _SHORT_AXIS = 3
-_SHORT_INDEXED_AXIS = 12  # an objective that picks out single entries reads best in coordinates
-_SHORT_OBJECTIVE, _SIZE_PER_ENTRY = 200, 10  # nested products of short arrays are still long when written out
+_SHORT_INDEXED_AXIS = 12  # An objective that picks out single entries reads best in coordinates.
+_SHORT_OBJECTIVE, _SIZE_PER_ENTRY = 200, 10  # Nested products of short arrays are still long when written out.
 _LARGEST_FORMULA = 500_000
 
 
@@ -166,7 +166,7 @@ def _entry(symbols: Symbols, variable: Variable, at: Indices) -> Any:
 
 def _part(symbols: Symbols, rule: Any, rows: Variable, columns: Variable | None = None) -> Part:
     """Without `columns`, the part is a vector. In its matrix, a matrix variable takes one index, along its rows."""
-    entries, flattened = [], {}
+    entries, flattened = [], dict[Any, Any]()
     for letter, variable in (("i", rows), ("j", columns)):
         if variable is not None:
             indices = symbols.free_indices(letter, len(variable.shape))

@@ -75,7 +75,7 @@ class Calculus:
         free = self.free(variable)
         for axis, position in enumerate(at):
             step = position.coeff(index)
-            if abs(step) == 1:  # one value of the index reaches the free entry, if that value is in the sum's range
+            if abs(step) == 1:  # One value of the index reaches the free entry, if that value is in the sum's range.
                 offset = position - step * index
                 solved = {index: step * (free[axis] - offset)}
                 first, last = sorted([offset, offset + step * (length - 1)])

@@ -23,7 +23,7 @@ from certify.problem.messages import place
 # Sizes, as `tidying.size` counts them, past which a value gives way to its formula or to a sentence.
 _NOTEBOOK, _TERMINAL, _JSON = 320, 2500, 50_000
 _WRITTEN_OUT_COORDINATES, _WRITTEN_OUT_BLOCKS, _SHOWN_BESIDE_FORMULA = 4, 600, 300
-_MOST_PARTS = 36  # past this many pairs of variables, the zero ones are left out
+_MOST_PARTS = 36  # Past this many pairs of variables, the zero ones are left out.
 
 _BLOCKS = "Hessian blocks"
 _PROX = "Saddle envelope, at the prox point"

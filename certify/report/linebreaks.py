@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 LINE = 78  # in characters of average width
-_SQUEEZE = 1.25  # a row this much too wide is still legible when a renderer scales it down
+_SQUEEZE = 1.25  # A row this much too wide is still legible when a renderer scales it down.
 _TOKEN = re.compile(r"\\(?:begin|end)\{\w+\}|\\[A-Za-z]+|\\.|\S")
 _OPENERS, _CLOSERS = ("{", r"\left", r"\begin"), ("}", r"\right", r"\end")
 _INVISIBLE = (r"\left", r"\right", r"\mathit", r"\mathrm", r"\text", r"\operatorname", r"\limits", r"\,")
@@ -17,7 +17,7 @@ def width(latex: str) -> float:
 
 
 def _measure(tokens: list[str]) -> float:
-    """Of the tokens up to the end of the current group. They are popped from the end of the list."""
+    """Measures the tokens up to the end of the current group. They are popped from the end of the list."""
     rows = [[0.0]]
     while tokens and (token := tokens.pop()) != "}" and not token.startswith(r"\end"):
         if token == "&":
@@ -46,7 +46,7 @@ def _token_width(token: str, rest: list[str]) -> float:
 
 
 def _terms(latex: str) -> list[str]:
-    """Split before each sign that is outside all groups."""
+    """Splits the formula before each sign that is outside all groups."""
     depth, cuts = 0, [0]
     for match in _TOKEN.finditer(latex):
         token = re.sub(r"\{\w+\}", "", match[0])

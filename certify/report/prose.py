@@ -33,7 +33,7 @@ def authored(text: str) -> list[Inline]:
 
 
 def _uniform(latex: str) -> str:
-    """With the transposes and the norms of vectors written one way, however a theorem writes them."""
+    """Writes transposes and the norms of vectors in one way, however a theorem writes them."""
     return re.sub(r"(?<!\\)\|([zF][^|]*)\|", r"\\|\1\\|", re.sub(r"\^T(?![A-Za-z])", r"^\\top ", latex))
 
 
@@ -81,7 +81,7 @@ def _latex(formula: str) -> str:
 
 
 def sentence(text: str) -> list[Inline]:
-    """With a capital, unless it opens with a name, and a full stop."""
+    """Adds a full stop, and a capital unless the text opens with a name."""
     line = typeset(text.rstrip(".") + ".")
     if isinstance(first := line[0], str) and re.match(r"[a-z-]+( |$)", first):
         line[0] = first[0].upper() + first[1:]

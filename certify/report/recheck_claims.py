@@ -65,7 +65,7 @@ class Proved:
 
 
 def typed_region(model: Model) -> Region:
-    """Without the ends that `where` implies, which the script could not derive."""
+    """The region leaves out the ends that `where` implies, which the script could not derive."""
     unlisted = model.problem.unlisted
     sides = [model.feasible_box[index] if index in unlisted else side for index, side in enumerate(model.problem.box)]
     box = tuple((side.lower, side.upper) for side in sides) + model.region.box[model.size :]
@@ -83,7 +83,7 @@ class ScriptClaims:
         self.identities: list[Proved] = []
 
     def cover(self, claim: Claim) -> Covered:
-        """As much of the claim as can be shown. Raises `Unsupported`, with the reason, if nothing can."""
+        """Covers as much of the claim as can be shown. Raises `Unsupported`, with the reason, if nothing can."""
         for weaker, left_out in _versions(claim):
             count = len(self.identities)
             try:
@@ -122,7 +122,7 @@ class ScriptClaims:
         return {"for": name, "point": row(witness.point), "v": row(witness.direction)}
 
     def _name(self, condition: Condition) -> str:
-        """As in the script's function `inequalities`."""
+        """The name is that in the script's function `inequalities`."""
         return _NAMES[self._model.meaning(condition).label(self._model.ring).partition("(")[0]]
 
     def _minty(self, claim: MintyBound) -> dict[str, Any]:

@@ -28,7 +28,7 @@ _SUM, _PRODUCT, _POWER, _LEAF = range(4)
 
 
 def number(value: fmpq | int) -> str:
-    """Exactly: as a decimal if it is a short one, else as a ratio."""
+    """Writes the value exactly: as a decimal if it is a short one, else as a ratio."""
     digits = decimal(fmpq(value), "nearest", 16)
     return digits if "e" not in digits and parse_number(digits) == value else str(value)
 
@@ -51,7 +51,7 @@ def _constant(value: fmpq) -> _Text:
 
 
 def _as_typed(problem: Problem, node: Node, arguments: Mapping[str, _Text]) -> _Text:
-    """With each [let] name written out. Raises `Unsupported` for anything but scalar polynomial arithmetic."""
+    """Writes out each [let] name. Raises `Unsupported` for anything but scalar polynomial arithmetic."""
     text = _written_out(problem, node, arguments)
     if len(text.text) > _LONGEST_AS_TYPED:
         raise Unsupported("the expression is too long")
@@ -119,7 +119,7 @@ class ScriptNotation:
         return [self.poly(poly) for poly in (*filter(None, sides), *region.where)]
 
     def identity(self, task: Task, bound: fmpq, proof: SosProof) -> dict[str, Any]:
-        """In the problem's own coordinates, where the proof has scaled ones."""
+        """Writes the identity in the problem's own coordinates, where the proof has scaled ones."""
         with np.errstate(all="ignore"):
             identity = proof.identity(task, bound)
         indices = [self._names.index(variable.name) for variable in proof.variables]

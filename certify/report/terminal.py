@@ -35,7 +35,7 @@ def as_text(result: Any) -> str:
 
 
 def verified(analysis: Analysis) -> str:
-    """Every claim, with the problem that it is about."""
+    """Lists every claim, with the problem that it is about."""
     model = analysis.model
     lines = [f"Verified: {len(analysis.accepted)} claim{'s' * (len(analysis.accepted) != 1)}, all proved.", ""]
     lines += [*problem_lines(model), ""]

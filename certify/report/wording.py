@@ -57,7 +57,7 @@ def bound_settings(claim: Bound) -> dict[str, fmpq]:
 
 
 def exact_number(value: fmpq) -> str | None:
-    """As a short decimal or a simple fraction, if it is one."""
+    """Writes the value as a short decimal or a simple fraction, if it is one."""
     if decimal(value, "down", 7) == decimal(value, "up", 7):
         return decimal(value, "down", 7)
     return str(value) if value.height_bits() <= 40 else None

@@ -69,14 +69,14 @@ def write_report(
         encoded = analysis.certificate.encode()
         copies = {identity(copy): copy for copy in (t.with_name(certificate_name(document.key)) for t in targets)}
         if isinstance(source, Certificate) and read:
-            copies.pop(identity(read[0]), None)  # the certificate that was read may be the very copy
+            copies.pop(identity(read[0]), None)  # The certificate that was read may be the very copy.
         files = dict.fromkeys(copies.values(), encoded) | files
     write_files(files | _second_checks(readable, targets), inputs)
     return analysis
 
 
 def write_sweep_report(sweep: Sweep, path: Paths, *, fragment: bool = False) -> None:
-    """Likewise for a sweep. The certificates of its thresholds are verified, and saved beside each report."""
+    """Write a sweep's report to each path. The certificates of its thresholds are verified, and saved beside it."""
     from certify.report.content.sweep import certificates, compose
 
     targets, stored = require_targets(path, fragment), certificates(sweep)
@@ -138,7 +138,7 @@ def _certificate(source: Source, options: dict[str, Any]) -> Certificate:
 
 
 def verified(certificate: Certificate) -> Analysis:
-    """Read back from its bytes, so that nothing that only the search knew can reach the report."""
+    """The certificate is read back from its bytes, so that nothing that only the search knew can reach the report."""
     stored = Certificate.decode(certificate.encode())
     return verify(stored) if stored.claims else Analysis(Model(stored.problem), (), stored)
 

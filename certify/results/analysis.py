@@ -60,7 +60,7 @@ class Analysis(Displayed):
 
     @cached_property
     def exact_eta(self) -> fmpq | None:
-        """None if rho is proved to reach it, since the constants at that eta are then undefined."""
+        """This is None if rho is proved to reach eta, since the constants at that eta are then undefined."""
         eta = self._setting("eta")
         rhos = [claim.lower for claim in self.claims_of(Bound) if claim.quantity == "rho"]
         return None if eta is None or any(rho is not None and rho >= eta for rho in rhos) else eta

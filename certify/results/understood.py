@@ -15,7 +15,7 @@ _LISTED_ENTRIES = 4  # of a variable whose entries have different intervals
 
 
 def understood(model: Model) -> dict[str, Any]:
-    """Ready for JSON."""
+    """The result is ready for JSON."""
     problem = model.problem
     formulas = [node.text for node in problem.expressions]
     shapes = {name: list(value.shape) for name, value in problem.constants.items() if value.shape}

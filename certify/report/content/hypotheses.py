@@ -63,7 +63,7 @@ def rules(analysis: Analysis, facts: Iterable[Fact], brief: bool = False) -> str
 
 
 def lines(analysis: Analysis, item: Accepted) -> list[Line]:
-    """One for each hypothesis, with its set and the rule that proves it."""
+    """Gives a line for each hypothesis, with its set and the rule that proves it."""
     model, sets = analysis.model, regions.Sets(analysis.model)
     ordered = sorted(item.facts, key=lambda fact: (fact.bound, fact.strict))
     strongest = {(fact.condition, fact.region): fact for fact in ordered}
@@ -152,7 +152,7 @@ def _contraction(rate: fmpq, has_norm: bool, where: str) -> Hypothesis:
 
 
 def as_checked(model: Model, fact: Fact, bound: str | None = None) -> Hypothesis:
-    """In the form that the provers were given. `bound` is LaTeX for the bound, which is otherwise rounded."""
+    """States the fact as the provers had it. `bound` is LaTeX for the bound, which is otherwise rounded."""
     condition = fact.condition
     latex, where = condition.inequality(model.ring)[1], GLOSSES.get(type(condition), "")
     if isinstance(condition, AtLeast):
@@ -168,7 +168,7 @@ def as_checked(model: Model, fact: Fact, bound: str | None = None) -> Hypothesis
 
 
 def stacked(latex: str) -> str:
-    """With its fractions upright, since a factor follows."""
+    """Sets each fraction upright, since a factor follows."""
     return re.sub(r"([0-9]+)/([0-9]+)", r"\\frac{\1}{\2}", latex)
 
 
@@ -181,7 +181,7 @@ def _setting(name: str, value: fmpq) -> str:
 
 
 def inline(analysis: Analysis, item: Accepted, most: int) -> list[Inline]:
-    """The first few, as running text."""
+    """Gives the first few hypotheses as running text."""
     found = lines(analysis, item)
     if len(found) > most:
         found[most:] = [[f"The certificate holds {len(found) - most} more of these inequalities."]]

@@ -122,7 +122,7 @@ def as_squares(square: Square) -> list[tuple[fmpq, Poly]]:
 
 
 def _sigma(square: Square) -> list[str]:
-    """Two ways to write it: as squares, and by its Gram matrix, whose numbers are shorter."""
+    """Writes the sum in two ways: as squares, and by its Gram matrix, whose numbers are shorter."""
     squares = " + ".join(
         f"{'' if weight == 1 else regions.fraction_latex(weight)} {_factor(root) or '1'}^{{2}}"
         for weight, root in as_squares(square)
@@ -178,7 +178,7 @@ def _in_own_variables(identity: Identity, variables: Sequence[Variable]) -> list
 
 
 def _rows(identity: Identity) -> list[tuple[str, str]] | None:
-    """None if any part does not fit."""
+    """Returns None if any part does not fit."""
     right = [rf"{_factor(multiplier)} \sigma_{{{k}}}" for k, (multiplier, _) in enumerate(identity.squares, 1)]
     right += [f"{_factor(zero)} {_factor(cofactor)}" for zero, cofactor in identity.vanishing]
     form = equation("p", regions.poly_latex(identity.form, _name), indent=8)

@@ -72,7 +72,7 @@ class Notation:
         self._undefined = [*_CALCULUS, *own]
 
     def leave_out(self, symbol: Math) -> None:
-        """For a symbol that a theorem defines itself."""
+        """Drops the definition of a symbol that a theorem defines itself."""
         self._undefined = [entry for entry in self._undefined if not uses(entry[0], symbol)]
 
     def needed_by(self, blocks: Iterable[Block], opening: str = "", constants: bool = True) -> list[Block]:

@@ -122,7 +122,7 @@ def _boxes(variable: Variable, sides: Sequence[Range]) -> list[Line]:
 
 
 def _region(model: Model) -> Line:
-    """As it was examined: a constrained variable that the problem's region leaves out is examined where feasible."""
+    """A constrained variable that the problem's region leaves out is examined wherever it is feasible."""
     problem, box, parts = model.problem, iter(model.inner_box), []
     if is_feasible_set(model):
         return prose.authored("The region $R$ that was examined is all of $Z$.")

@@ -30,7 +30,7 @@ def _sentence(model: Model, claim: Claim) -> str:
 
 
 def with_tuples(model: Model, text: str) -> str:
-    """With each point as a tuple, in place of its named coordinates."""
+    """Writes each point as a tuple, in place of its named coordinates."""
     values = model.format_point([0] * model.size)
     pattern = "(\\S+?)".join(map(re.escape, re.split(r"(?<== )0", values))) + r"(?=[.,;:)]?(?: |$)|\)[.,;:])"
 

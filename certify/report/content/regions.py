@@ -25,7 +25,7 @@ _LARGEST_NORM = 3  # rows of a matrix that is printed
 
 
 def interval_latex(low: fmpq | None, high: fmpq | None) -> str:
-    """Rounded inward, since what holds on an interval holds on a smaller one."""
+    """The ends are rounded inward, since what holds on an interval holds on a smaller one."""
     digits = 7
     while low is not None and high is not None and digits < 19 and 0 < (high - low) * 10 ** (digits - 2) < abs(high):
         digits += 3
@@ -41,7 +41,7 @@ def coordinate_latex(name: str) -> str:
 
 
 def poly_latex(poly: Poly, name: Callable[[int], str]) -> str:
-    """Exactly, with the terms in an order that does not depend on how the polynomial was made."""
+    """The coefficients are exact, and the order of the terms does not depend on how the polynomial was made."""
     terms = []
     for monomial, value in poly.terms.items():
         powers = sorted((name(index), len(list(copies))) for index, copies in groupby(monomial))
@@ -56,7 +56,7 @@ def fraction_latex(value: fmpq) -> str:
 
 
 def in_coordinates(model: Model, poly: Poly) -> str | None:
-    """None if it holds a function such as sin, or is long."""
+    """Returns None if the polynomial holds a function such as sin, or is long."""
     if any(index >= model.ring.dimension for index in poly.generators) or len(poly.terms) > 12:
         return None
     return poly_latex(poly, lambda index: coordinate_latex(model.ring.names[index]))

@@ -45,7 +45,7 @@ _TERMS = "A rate is the factor by which a bound on the squared distance to the s
 
 
 def certificates(sweep: Sweep) -> dict[str, bytes]:
-    """Those that the report names."""
+    """Returns the certificates that the report names, by their file names."""
     ends = (
         end for found in sweep.thresholds[:_MOST_THRESHOLDS] for end in (found.below, found.above, found.throughout)
     )

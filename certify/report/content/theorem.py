@@ -235,7 +235,7 @@ def _proof_in_parts(claim: Guarantee) -> list[Line]:
 
 
 def _symbols_of_proof(model: Model, claim: Guarantee, proof: Line) -> list[Inline]:
-    """Those that the theorems' arguments take as known."""
+    """Defines the symbols that the theorems' arguments take as known."""
     terms, target, known = claim.terms(model), target_of(claim), []
     if uses("q", proof):
         assert isinstance(target, Guarantee)

@@ -82,7 +82,7 @@ def _named(method: Method) -> str:
 
 
 def settings(method: Method) -> list[Inline]:
-    """Such as "step size s = 0.1, damping lambda = 1"."""
+    """An example is "step size s = 0.1, damping lambda = 1"."""
     symbols = {parameter.name: parameter.symbol for parameter in method.family.parameters}
     parts: list[Line] = []
     for name, value in method.parameters.items():
@@ -102,7 +102,7 @@ class UpdateRule:
         self._lines = _with_repeats([self._assignment(name, node) for name, node in method.rule.update])
 
     def blocks(self) -> list[Block]:
-        """In full, with the settings."""
+        """Gives the rule in full, with its settings."""
         method, own = self._method, self._model.problem.method
         name = own.name.strip() if method.name == CUSTOM and own else ""
         title = f"The method “{name}”" if name else _named(method)
@@ -117,7 +117,7 @@ class UpdateRule:
         return [Paragraph(opening), Display(self._rows()), Paragraph(prose.authored(closing))]
 
     def line(self) -> Line:
-        """In brief, for a list of methods."""
+        """Gives the rule in brief, for a list of methods."""
         lines = joined(([Math(" ".join(line))] for line in self._lines[:_MOST_LINES]), "; ")
         return [f"{_named(self._method)}: ", *lines, *self._memory_line(), "."]
 

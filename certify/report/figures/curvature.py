@@ -22,7 +22,7 @@ SIDES: tuple[Side, Side] = ("x", "y")
 
 
 def least_eigenvalues(model: Model, side: Side, eta: float, points: Floats) -> Floats:
-    """Of the Schur expression at each point; NaN where it is undefined."""
+    """The matrix is the Schur expression at each point. The result is NaN where that is undefined."""
     condition = Dominance(side, exact(eta))
     matrix = condition.pencil(FloatJet(Task(model.objective, model.n, model.m, condition, model.region), points)).matrix
     finite = np.isfinite(matrix).all(axis=(1, 2))

@@ -108,7 +108,7 @@ def _drop_covered_starts(axes: Axes) -> None:
 
 
 def _draw_stationary(axes: Axes, scene: Scene, trial: Trial | None = None) -> None:
-    """Those that a claim lists, or else the trial's limits. A limit that moves with a parameter is no one point."""
+    """Draws the points that a claim lists, or else the trial's limits, unless those move with a parameter."""
     guarantees = trial.guarantees if trial and not scene.analysis.model.problem.ranges else ()
     limits = [floats(one.terms.limit.center) for one in guarantees if one.terms.limit]
     if len(points := scene.in_plane(scene.stationary or limits)):

@@ -79,7 +79,7 @@ def _escaping(plane: Plane, claim: Escape, points: Floats, undecided: Flags) -> 
 def _draw_ball(axes: Axes, plane: Plane, terms: Terms) -> None:
     if len(edge := plane.edge_of_basin(terms.basin, terms.norm)):
         label = "ball where the rate holds" if terms.rate is not None else "ball of the theorem"
-        if plane.is_feasible(plane.lift(edge)).all():  # it may be smaller than a cell of the grid
+        if plane.is_feasible(plane.lift(edge)).all():  # It may be smaller than a cell of the grid.
             axes.fill(*edge.T, facecolor=CONVERGES, linewidth=0, zorder=0.25)
         axes.plot(*edge.T, color=PROVED, linewidth=1.0, label=label, zorder=3)
 

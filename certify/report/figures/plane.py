@@ -33,7 +33,7 @@ def shown(model: Model) -> list[int]:
 
 
 def _axis_name(coordinate: str) -> str:
-    """As the report's text writes it, if it is one Latin or small Greek letter with an index. Any other stays text."""
+    """One Latin or small Greek letter with an index is typeset as in the report. Any other name stays text."""
     name, _, index = coordinate.rstrip("]").partition("[")
     letter = name_latex(name)
     if letter == coordinate or not re.fullmatch(r"[A-Za-z]|\\[a-z]+", letter):
@@ -52,7 +52,7 @@ class Plane:
 
     @staticmethod
     def about(model: Model, base: Floats, reach: float = 3.0) -> Plane:
-        """Over the region and the constraints where they are bounded, and else to `reach` from the base."""
+        """The plane spans the region and the constraints where they are bounded, and else `reach` from the base."""
         lower, upper = (ends.copy() for ends in model.region.float_box)
         for constraint in model.problem.constraints:
             for place, index in enumerate(constraint.indices):
@@ -66,7 +66,7 @@ class Plane:
         return Plane(model, base, lower[shown(model)], upper[shown(model)])
 
     def holding(self, points: Floats, margin: float = 0.06) -> Plane:
-        """Widened to hold these points of the plane, with a margin."""
+        """Widens the rectangle to hold these points of the plane, with a margin."""
         corners = np.vstack([self.lower, self.upper, points])
         lower, upper = corners.min(axis=0), corners.max(axis=0)
         return Plane(self.model, self.base, lower - margin * (upper - lower), upper + margin * (upper - lower))
@@ -83,7 +83,7 @@ class Plane:
 
     @property
     def directions(self) -> Floats:
-        """One row for each axis. As a weight grows, the others on its simplex shrink in proportion."""
+        """There is a row for each axis. As a weight grows, the others on its simplex shrink in proportion."""
         rows = np.zeros((2, self.model.size))
         rows[[0, 1], shown(self.model)] = 1
         for axis, others in self._simplices:
@@ -102,7 +102,7 @@ class Plane:
         return x, y, self.lift(np.column_stack([x.ravel(), y.ravel()]))
 
     def depth(self, points: Floats) -> Floats:
-        """Negative where an inequality of the region fails."""
+        """The depth is negative where an inequality of the region fails."""
         return margins(self.model.objective, self.model.region, points).min(axis=1, initial=np.inf)
 
     def frame(self, axes: Axes, title: str, name_y: bool = True) -> None:
@@ -122,7 +122,7 @@ class Plane:
         x, y, points = self.grid(side)
         moves = -np.array([dynamics.field(point) for point in points])
         arrows = moves[:, shown(self.model)]
-        for axis, others in self._simplices:  # only the part along the simplex moves a point
+        for axis, others in self._simplices:  # Only the part along the simplex moves a point.
             arrows[:, axis] -= (arrows[:, axis] + moves[:, others].sum(axis=1)) / (1 + len(others))
         arrows[~self.is_feasible(points) | ~arrows.any(axis=1)] = np.nan
         arrows /= np.linalg.norm(arrows / (self.upper - self.lower), axis=1, keepdims=True) * side * 1.5
@@ -162,7 +162,7 @@ class Plane:
         return middle + np.linalg.solve(np.linalg.cholesky(block).T, circle).T
 
     def is_feasible(self, points: Floats) -> Flags:
-        """In the coordinates that are shown."""
+        """A box is tested only in the coordinates that are shown."""
         feasible = np.ones(len(points), dtype=bool)
         for constraint in self.model.problem.constraints:
             values = points[:, list(constraint.indices)]

@@ -127,7 +127,7 @@ def _ratios(simulation: Simulation) -> Floats:
 
 
 def error_ratios(path: Floats, limit: Floats, norm: Floats | None, uncertainty: float) -> Floats:
-    """Up to the step at which rounding, or `uncertainty` about the limit, would show."""
+    """The ratios end at the step at which rounding, or `uncertainty` about the limit, would show."""
     offsets = path - limit
     floor = max(uncertainty, 1e-11 * float(np.abs(path).max()))
     offsets = offsets[np.logical_and.accumulate(np.linalg.norm(offsets, axis=1) > floor)]

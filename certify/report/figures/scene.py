@@ -41,7 +41,7 @@ class Trial:
 
     @property
     def rate(self) -> float | None:
-        """Of the squared distance, from each start in the first guarantee's basin."""
+        """This is the rate of the squared distance, from each start in the first guarantee's basin."""
         first = self.guarantees[0] if self.guarantees else None
         if first is None or not first.converges or first.terms.divergence or first.terms.noise_floor is not None:
             return None
@@ -118,14 +118,14 @@ class Scene:
 
     @cached_property
     def plane(self) -> Plane:
-        """Through a solution, if one is known."""
+        """The plane passes through a solution, if one is known."""
         fallback = floats(self.analysis.certificate.point[: self.analysis.model.size])
         start = [floats(self.analysis.start)] if self.analysis.start else []
         base = [*map(floats, self.centres), *self.stationary, *start, fallback][0]
         assert self.dynamics.model is not None
         known = np.array([base, *self.stationary])
         reach = max(3.0, 1.5 * float(np.abs(known - base).max()))
-        if len(base) > 2 and self.analysis.start:  # a model's weights have a scale of their own
+        if len(base) > 2 and self.analysis.start:  # A model's weights have a scale of their own.
             reach = 1.5 * float(np.abs(floats(self.analysis.start) - base)[shown(self.analysis.model)].max()) or reach
         return Plane.about(self.dynamics.model, base, reach)
 
@@ -135,7 +135,7 @@ class Scene:
         return self._feasible(plane.lift((plane.lower + np.array([0.9, 0.8]) * (plane.upper - plane.lower))[None])[0])
 
     def start_in(self, guarantee: GuaranteeResult) -> Floats:
-        """Toward the far start, and no farther than near the basin's edge."""
+        """The start lies toward the far start, and no farther than near the basin's edge."""
         basin, norm, start = guarantee.terms.basin, guarantee.terms.norm, self.far_start
         if not isinstance(basin, Ball):
             return start
@@ -148,7 +148,7 @@ class Scene:
         return point if self.dynamics.nonsmooth is None else self.dynamics.nonsmooth.project(point)
 
     def paths(self, trial: Trial) -> list[Floats]:
-        """From the user's start, or one that fails. With neither, from within each basin and from the far start."""
+        """A path leaves the user's start, or one that fails. With neither, they leave each basin and the far start."""
         given = (
             [self.analysis.start]
             if self.analysis.start
@@ -171,7 +171,7 @@ class Scene:
         steps = (
             min(250, 6 + 1_500_000 // size**2) if "eta" in trial.parameters else min(2000, 40 + 5_000_000 // size**2)
         )
-        with suppress(StepFailed, InputError):  # the path ends where the method has no next step
+        with suppress(StepFailed, InputError):  # The path ends where the method has no next step.
             step = stepper(self.dynamics, trial.method, n=None, jacobian=None, **trial.parameters)
             for _ in range(steps):
                 following = step(path[-1])
@@ -183,7 +183,7 @@ class Scene:
         return np.array(path)
 
     def limit(self, path: Floats, rate: float) -> tuple[Floats, float]:
-        """Of a path that contracts at this rate, and how near to it distances can be trusted."""
+        """Returns the limit of a path that contracts at this rate, and how near to it distances can be trusted."""
         point = path[-1]
         uncertainty = float(np.linalg.norm(np.diff(path[-2:], axis=0))) / max(1 - np.sqrt(rate), 1e-16)
         with suppress(np.linalg.LinAlgError):

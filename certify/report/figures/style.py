@@ -80,7 +80,7 @@ def _styled() -> Iterator[None]:
 
 
 class Drawing:
-    """Drawn when first asked for, and once only."""
+    """A figure is drawn when first asked for, and once only."""
 
     def __init__(self, make: Callable[[], Figure]) -> None:
         self._make = make
@@ -109,7 +109,7 @@ class Drawing:
 
 
 def _shortened(svg: bytes) -> bytes:
-    """With paths to a hundredth of a point, which halves the file."""
+    """Cuts paths to a hundredth of a point, which halves the file."""
     return re.sub(rb' d="[^"]*"', lambda path: re.sub(rb"(\.[0-9]{2})[0-9]+|\n", rb"\1", path[0]), svg)
 
 
@@ -119,7 +119,7 @@ def panels(count: int, height: float, **options: Any) -> tuple[Figure, list[Axes
 
 
 def legend(figure: Figure, columns: int = 4, within: Axes | None = None) -> None:
-    """With each label once. It goes below all panels, unless it has a panel of its own."""
+    """Each label appears once. The legend goes below all panels, unless it has a panel of its own."""
     entries = {label: handle for axes in figure.axes for handle, label in zip(*axes.get_legend_handles_labels())}
     if within is not None:
         within.set_axis_off()
@@ -137,7 +137,7 @@ def shade(axes: Axes, x: Floats, y: Floats, values: Floats, signed: bool = False
         axes.text(0.5, 0.7, text, transform=axes.transAxes, ha="center")
         return
     most = np.quantile(finite, 0.9)
-    is_spiked = high - most > 5 * (most - low) > 0  # a spike would leave one colour for all the rest
+    is_spiked = high - most > 5 * (most - low) > 0  # A spike would leave one colour for all the rest.
     high = most if is_spiked else high
     levels = MaxNLocator(12).tick_values(low, high)
     colours: dict[str, Any] = (

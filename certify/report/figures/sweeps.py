@@ -43,7 +43,7 @@ def _is_geometric(values: Sequence[float]) -> bool:
 
 
 def _edges(values: Sequence[float]) -> Floats:
-    """Of the cells round these values."""
+    """Returns the edges of the cells around these values."""
     if len(values) == 1:
         return values[0] + np.array([-0.5, 0.5]) * (abs(values[0]) or 1)
     points = np.log(values) if _is_geometric(values) else np.array(values)

@@ -53,7 +53,7 @@ def _text(text: str) -> str:
 
 def _math(latex: str, display: bool = False) -> str:
     changed = 1
-    while changed:  # browsers set a bracket that may stretch too loosely
+    while changed:  # Browsers set a bracket that may stretch too loosely.
         latex, changed = _SHORT_BRACKETS.subn(r"(\1)", latex)
     return LatexToMathML().convert_with_local_state(latex, displaystyle=display)
 

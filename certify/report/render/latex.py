@@ -83,7 +83,7 @@ def _encodable(text: str) -> str:
 
 def _text(text: str) -> str:
     escaped = "".join(_SPECIAL.get(character, character) for character in d.one_line(text))
-    return _encodable(re.sub(r"([-,'])(?=\1)", r"\1{}", escaped))  # a doubled one would be a ligature
+    return _encodable(re.sub(r"([-,'])(?=\1)", r"\1{}", escaped))  # A doubled one would be a ligature.
 
 
 @dataclass(frozen=True)

@@ -68,7 +68,7 @@ def _math(latex: str) -> str:
     # Typst leaves no gap between a case and its condition.
     latex = re.sub(r"\\begin\{cases\}.*?\\end\{cases\}", lambda cases: cases[0].replace("&", r"& \quad "), latex)
     converted = tex2typst(latex, frac_to_slash=False)
-    converted = re.sub(r"\bin\(", "in (", converted)  # a call would have to end in the same kind of bracket
+    converted = re.sub(r"\bin\(", "in (", converted)  # A call would have to end in the same kind of bracket.
     # The converter puts spaces around a bar, and Typst would keep them.
     return re.sub(r'bar\.v\.double|(?<!\S)\|(?![")])', r'class("normal", \g<0>)', converted).strip()
 
@@ -128,5 +128,5 @@ def _block(document: d.Document, block: d.Block) -> str:
         case d.Listing(text):
             return f"#raw({_string(text)}, block: true)"
         case d.Bibtex():
-            return ""  # the list of references says the same to a reader
+            return ""  # The list of references says the same to a reader.
     assert_never(block)
