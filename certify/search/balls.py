@@ -1,4 +1,4 @@
-"""Float estimates of the balls that fit in the region, and short numbers to state them with."""
+"""Balls around a point, in floats: how wide they may be, where to sample them, and which norm to measure them in."""
 
 from __future__ import annotations
 
@@ -8,21 +8,14 @@ import numpy as np
 from flint import fmpq
 
 from certify.algebra.functions import Floats
-from certify.algebra.rounding import float_nearest, short_above, short_below
+from certify.algebra.rounding import float_nearest, short_below
 from certify.checker.claim import Vector
-from certify.checker.geometry import Norm
-from certify.provers.sampling import in_region, snap
+from certify.provers.sampling import in_region
 from certify.provers.witnesses import floats_of
 from certify.search.equilibria import FloatField
 
 _FITTING_STEPS = 6
 _SHARPNESS = 10  # of the soft maximum
-
-
-def rational_centre(field: FloatField, point: Floats, reach: float = 1e-9) -> Vector:
-    """The simplest rational point within this share of the region's half-width."""
-    size = field.model.size
-    return snap(point, reach * field.chart.half[:size], ((None, None),) * size)
 
 
 def directions(size: int, count: int) -> Floats:
@@ -55,7 +48,7 @@ def fitted_basis(jacobians: Floats, basis: Floats) -> Floats:
     return basis
 
 
-def largest_radius(field: FloatField, centre: Vector, norm: Floats | None = None) -> fmpq | None:
+def largest_radius(field: FloatField, center: Vector, norm: Floats | None = None) -> fmpq | None:
     """The ball must fit in the region and the constraints, clear of kinks. None means that nothing limits it.
 
     Against a box, the radius is exact.
@@ -64,19 +57,19 @@ def largest_radius(field: FloatField, centre: Vector, norm: Floats | None = None
     sides = list(enumerate(model.inner_box[: model.size]))
     for constraint in model.problem.constraints:
         sides += [(i, (side.inner_lower, side.inner_upper)) for i, side in zip(constraint.indices, constraint.box)]
-    gaps = [(i, sign * (end - centre[i])) for i, ends in sides for sign, end in zip((-1, 1), ends) if end is not None]
+    gaps = [(i, sign * (end - center[i])) for i, ends in sides for sign, end in zip((-1, 1), ends) if end is not None]
     if norm is None:
         limits = [gap for _, gap in gaps]
     else:
         reach = np.sqrt(np.linalg.inv(norm).diagonal())
         limits = [short_below(float_nearest(gap) / reach[index] * (1 - 1e-6)) for index, gap in gaps]
-    curved = _radial_limit(field, floats_of(centre), norm)
+    curved = _radial_limit(field, floats_of(center), norm)
     return min([*limits, *([short_below(curved, 4)] if math.isfinite(curved) else [])], default=None)
 
 
-def _radial_limit(field: FloatField, centre: Floats, norm: Floats | None) -> float:
+def _radial_limit(field: FloatField, center: Floats, norm: Floats | None) -> float:
     model = field.model
-    unit, point = unit_map(norm, model.size), field.with_parameters(centre[None])
+    unit, point = unit_map(norm, model.size), field.with_parameters(center[None])
     limits = [math.inf]
     for kink in model.kinks:
         function = model.smooth(kink.argument)
@@ -85,39 +78,15 @@ def _radial_limit(field: FloatField, centre: Floats, norm: Floats | None) -> flo
     for constraint in model.problem.constraints:
         if constraint.radius is not None:
             indices = list(constraint.indices)
-            clearance = float_nearest(constraint.radius) - np.linalg.norm(centre[indices])
+            clearance = float_nearest(constraint.radius) - np.linalg.norm(center[indices])
             limits.append(0.999 * clearance / np.linalg.norm(unit[:, indices], 2))
     if model.region.where:
         rays = directions(model.size, 256) @ unit
         inside, outside = 0.0, math.inf
-        radius = float(field.chart.half[: model.size].min()) / 16
+        radius = float(field.half.min()) / 16
         for _ in range(40):
-            fits = in_region(model.objective, model.region, field.with_parameters(centre + radius * rays)).all()
+            fits = in_region(model.objective, model.region, field.with_parameters(center + radius * rays)).all()
             inside, outside = (radius, outside) if fits else (inside, radius)
             radius = min(1.5 * radius, (inside + outside) / 2)
         limits.append(0.998 * inside)
     return min(limits)
-
-
-def plain_above(value: fmpq, digits: int = 6) -> fmpq:
-    """A simple rational as it is, and any other rounded up."""
-    return value if value.height_bits() < 24 else short_above(value, digits)
-
-
-def plain_below(value: fmpq, digits: int = 6) -> fmpq:
-    return -plain_above(-value, digits)
-
-
-def short_rate(rate: fmpq | float, digits: int = 4) -> fmpq:
-    """The rate rounded up to `digits`, or to as many more as keep three digits of its distance from 1."""
-    gap = max(1 - float(rate), 1e-30)
-    return short_above(rate, max(digits, 3 + math.ceil(-math.log10(gap))))
-
-
-def rational_norm(norm: Floats, gap: float) -> Norm:
-    """The norm scaled to greatest eigenvalue 1, in short decimals that change a gain by a small part of `gap`."""
-    least, most = np.linalg.eigvalsh(norm)[[0, -1]]
-    if not least > 1e-13 * most:
-        return None
-    scale = 10 ** min(17, math.ceil(-math.log10(gap * least / most / (30 * len(norm)))))
-    return tuple(tuple(fmpq(round(entry * scale), scale) for entry in row) for row in (norm / most).tolist())

@@ -26,12 +26,12 @@ from certify.checker.transport import MAX_STEPS, Bundle, CarriedCells, chunks
 from certify.model.stepping import EnclosedSteps
 from certify.search.context import Context
 from certify.search.contraction import enclosure_work
+from certify.search.sizes import SUBDIVIDED_SIZE
 from certify.search.trials import arrivals, sample_box
 
 _SWOLLEN = 0.5  # of the region's half-width: the error at which a cell is given up
 _OUTGROWN = 4  # times its first radius
-_MOST_AXES = 8  # beyond which no number of cells could fill a region
-_FEW_LEVELS = 4  # beyond that many axes, where each level narrows only one of them
+_FEW_LEVELS = 4  # With many axes, each level narrows only one of them, so more would be wasted.
 _PATIENCE = 4  # units of work at effort 1, after which a level must gain its share
 _SAMPLES = 1024
 _SURVEY = 0.2  # of the work, for running the samples
@@ -54,7 +54,8 @@ def carry_box(context: Context, steps: EnclosedSteps, goal: Destination, lower: 
     cover = _Cover(context, steps, replace(goal, lull=0), lower, upper, 1 if Frame(lower, upper).is_thin else 16)
     if not cover.served.all():
         return None
-    grid = cover.grid(0, 0.0, lambda share: None, MAX_LEVELS if len(cover.frame.axes) <= _MOST_AXES else _FEW_LEVELS)
+    last = MAX_LEVELS if len(cover.frame.axes) <= SUBDIVIDED_SIZE else _FEW_LEVELS
+    grid = cover.grid(0, 0.0, lambda share: None, last)
     return grid if grid is not None and (grid.leaves[1] >= 0).all() else None
 
 
@@ -71,7 +72,7 @@ def cover_region(
 
     A share `known` is covered already, so in many variables cells must be likely to cover more.
     """
-    if len(box[0]) > _MOST_AXES:
+    if len(box[0]) > SUBDIVIDED_SIZE:
         return None
     context.search.progress(f"{label} {known:.0%} of the region")
     with context.search.limited(context.search.work_left * _SURVEY, fixed=True):

@@ -41,15 +41,14 @@ from certify.search import (
     stability,
     stationary,
 )
-from certify.search.balls import plain_above
 from certify.search.context import Context, Findings, Request
 from certify.search.growth import Growth
+from certify.search.rationals import plain_above
+from certify.search.sizes import LARGE_SIZE, SUBDIVIDED_SIZE
 from certify.search.tuning import dominant_eta
 
 DEFAULT_SECONDS = 45.0
 _CUT = "The time limit cut the search short, so a faster machine or a longer limit may prove more."
-_LARGE = 256  # variables, beyond which even the first steps of the landscape or of a local PPM search take seconds
-_FEW = 8  # variables, beyond which the landscape only distracts from a start that is covered
 
 
 def _damped_ppm(context: Context) -> Findings:
@@ -130,14 +129,14 @@ def check(context: Context, briefly: bool = False) -> Analysis:
 
 def _general_share(context: Context) -> float:
     """Of the work left. More is kept back for following a start, and for PPM unless a large model rules that out."""
-    is_hopeless = context.model.size > _LARGE and (context.proved("alpha") or 0) <= 0
+    is_hopeless = context.model.size > LARGE_SIZE and (context.proved("alpha") or 0) <= 0
     return 0.4 if context.request.starts or (context.request.asks_about("ppm") and not is_hopeless) else 0.8
 
 
 def _landscape(context: Context, is_answered: bool) -> list[Findings]:
     """Beside a start it gets little work, and its notes would be about another question."""
     search, share = context.search, _side_share(context.request)
-    if share < 1 and context.model.size > (_FEW if is_answered else _LARGE):
+    if share < 1 and context.model.size > (SUBDIVIDED_SIZE if is_answered else LARGE_SIZE):
         return []
     with search.limited(search.work_left / 2 * share**2):
         found = [_run(context, name, find) for name, find in _LANDSCAPE.items()]

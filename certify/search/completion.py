@@ -28,13 +28,13 @@ from certify.model.stepping import EnclosedSteps
 from certify.provers.witnesses import floats_of
 from certify.results.costs import steps_per_digit
 from certify.search import decrease
-from certify.search.balls import rational_centre, short_rate
 from certify.search.cells import Destination, carry_box, cover_region
 from certify.search.context import Context
 from certify.search.ppm import prox_of
+from certify.search.rationals import rational_center, short_rate
+from certify.search.sizes import LOCATED_SIZE
 from certify.search.solutions import observed_solutions
 
-_LIMIT_SIZE = 400  # variables, beyond which only a theorem that has already located its solution states a limit
 _POWERS = (0.98, 0.9, 0.6)  # of the squared spectral radius, to try as the final rate
 _DIGITS = 16  # that a start may be from the basin, at the basin's own rate
 _NEAR = 0.9  # of the basin's radius
@@ -149,10 +149,10 @@ class Completion:
     def _limit(self) -> Limit | None:
         context, model, size = self.context, self.model, self.model.size
         located = getattr(self.target, "center", None)
-        if located is None and (size > _LIMIT_SIZE or self.method.batch or context.search.is_overdue):
+        if located is None and (size > LOCATED_SIZE or self.method.batch or context.search.is_overdue):
             return None
         guesses = (
-            [located[:size]] if located else [rational_centre(context.field, point, 1e-13) for point in self._near()]
+            [located[:size]] if located else [rational_center(context.field, point, 1e-13) for point in self._near()]
         )
         for center in guesses:
             with suppress(Rejected, Unsupported):

@@ -34,8 +34,8 @@ from certify.provers.goal import Goal
 from certify.provers.sampling import Chart, in_region
 from certify.provers.work import EASY_AXES
 from certify.search import dissipation
-from certify.search.balls import short_rate
 from certify.search.context import Context, Findings
+from certify.search.rationals import short_rate
 
 _WORK = 1.9  # on two variables: just under the work at which the search would add SOS to subdivision
 _TOLERANCE = (0.01, 0.1)  # for alpha, on two variables and on more

@@ -28,11 +28,11 @@ from certify.errors import Rejected, Unsupported
 from certify.methods.method import Method
 from certify.model.stepping import EnclosedSteps, FloatSteps
 from certify.provers.work import data_rows
-from certify.search.balls import directions, fitted_basis, largest_radius, rational_centre, rational_norm, short_rate
+from certify.search.balls import directions, fitted_basis, largest_radius
 from certify.search.context import Context
+from certify.search.rationals import rational_center, rational_norm, short_rate
+from certify.search.sizes import LEMMA_SIZE, LYAPUNOV_SIZE
 
-LEMMA_SIZE = 6  # variables, beyond which subdividing an ellipsoid costs more than it gives
-LYAPUNOV_SIZE = 700  # numbers in the state, beyond which a norm's matrix would swell the certificate
 # Shares of the spectral radius's distance from 1 that are given up: for the norm, and then for a ball to hold in.
 _SLACKS = {"affine": ((0.02,), 0.03), "curved": ((0.1, 0.5), 0.6)}
 _WORK_PER_OPERATION = 8e-10, 3e-10  # in the plane and beyond it; larger matrices do more in each call
@@ -82,7 +82,7 @@ class _Finder:
     def __init__(self, context: Context, method: Method, point: Floats, prox: WeakConvexity | None) -> None:
         self.context, self.search, self.model = context, context.search, context.model
         self.method, self.prox, self.steps = method, prox, steps_of(self.search.checker, method, prox)
-        point_center = rational_centre(context.field, point, 1e-13)
+        point_center = rational_center(context.field, point, 1e-13)
         self.solutions = require_solution(self.search.checker, point_center)
         memory = resting_states(self.steps, hull(self.solutions)).middle[0, self.model.size :]
         self.center: Vector = (

@@ -15,9 +15,9 @@ from certify.checker.decrease import Decrease, Gains, expansion_about
 from certify.errors import Rejected, Unsupported
 from certify.methods.method import Method
 from certify.model.stepping import EnclosedSteps
-from certify.search.balls import rational_centre
 from certify.search.candidates import Candidate
 from certify.search.context import Context
+from certify.search.rationals import rational_center
 
 _KEPT = 0.1  # of the fall near the centre, that must be left at the edge so that the count of steps stays modest
 _MOST_CANDIDATES = 60
@@ -52,7 +52,7 @@ def widest_settings(context: Context, options: Sequence[Candidate], point: Float
     """The cheapest of those whose Euclidean ball is about the widest, or holds the whole region."""
     plain = [one for one in options if not one.has_memory and "step_max" not in one.values]
     plain = [one for one in plain if one.cost <= _COSTLIEST * min(other.cost for other in plain)]
-    center, half = rational_centre(context.field, point, 1e-13), context.field.half
+    center, half = rational_center(context.field, point, 1e-13), context.field.half
     inner, radii = 1e-6 * float(half.min()), []
     trap, plain = Trap(center, Metric(len(center)), short_below(inner)), plain[:: 1 + len(plain) // _MOST_CANDIDATES]
     try:

@@ -15,16 +15,15 @@ from certify.checker.claim import Ball, Vector
 from certify.checker.theorems.dissipation import Dissipation, Setting
 from certify.errors import Rejected, Unsupported
 from certify.methods.method import Method
-from certify.search.balls import rational_centre
 from certify.search.context import Context
 from certify.search.dissipation_domains import Domain, ball_domains, whole_domain
 from certify.search.dissipation_matrix import MATRIX_ADVANTAGE, by_matrices, with_overshoot
 from certify.search.dissipation_noise import noise_floor
 from certify.search.dissipation_scalar import ScalarProgram
 from certify.search.dissipation_settings import propose as propose
+from certify.search.rationals import rational_center
+from certify.search.sizes import LOCATED_SIZE
 from certify.search.solutions import observed_solutions
-
-_INTERIOR_SIZE = 400  # variables, beyond which locating the solution costs more than an overshoot is worth
 
 
 def prove(context: Context, method: Method, balls: bool = True) -> Accepted | None:
@@ -70,7 +69,7 @@ def _everywhere(context: Context, setting: Setting) -> list[Dissipation]:
 
 def _from_inside(context: Context, setting: Setting, claim: Dissipation) -> Dissipation | None:
     """Momentum starts at rest after all, if no constraint pushes at the solution."""
-    if setting.starts_at_rest or not setting.starts_at_rest_inside or context.model.size > _INTERIOR_SIZE:
+    if setting.starts_at_rest or not setting.starts_at_rest_inside or context.model.size > LOCATED_SIZE:
         return None
     for point in observed_solutions(context)[:1]:
         with suppress(Rejected, Unsupported):
@@ -98,15 +97,15 @@ def _pruned(claim: Dissipation) -> Dissipation:
 def _located(context: Context, claim: Dissipation) -> Dissipation:
     with suppress(Rejected, Unsupported):
         if not (context.model.problem.constraints or context.model.kinks) and len(context.equilibria):
-            centre = rational_centre(context.field, context.equilibria[0])
-            return replace(claim, solution=_solution(context, claim, centre))
+            center = rational_center(context.field, context.equilibria[0])
+            return replace(claim, solution=_solution(context, claim, center))
     return claim
 
 
-def _solution(context: Context, claim: Dissipation, centre: Vector) -> Ball:
+def _solution(context: Context, claim: Dissipation, center: Vector) -> Ball:
     """The spare tenth is for another machine's rounding."""
-    radius = claim.solution_radius(context.search.checker, centre)
-    return Ball(centre, short_above(radius * fmpq(11, 10) + fmpq(1, 10**15), 2))
+    radius = claim.solution_radius(context.search.checker, center)
+    return Ball(center, short_above(radius * fmpq(11, 10) + fmpq(1, 10**15), 2))
 
 
 def _on_ball(domain: Domain, setting: Setting) -> list[Dissipation]:

@@ -15,8 +15,8 @@ from certify.algebra.rounding import float_nearest
 from certify.checker.theorems.dissipation import Dissipation, Multipliers
 from certify.checker.theorems.dissipation_constants import Constants
 from certify.methods.method import Method
-from certify.search.balls import short_rate
 from certify.search.linear_fields import LinearArithmetic
+from certify.search.rationals import short_rate
 
 RATE_DIGITS = 5  # The semidefinite programs find a rate to about this many.
 

@@ -27,12 +27,13 @@ from certify.model.task import Condition
 from certify.provers.sampling import Chart, in_region
 from certify.provers.witnesses import floats_of
 from certify.provers.work import EASY_AXES, affordable
-from certify.search.balls import largest_radius, plain_below, rational_centre
+from certify.search.balls import largest_radius
 from certify.search.context import Context
 from certify.search.dissipation_matrix import is_definite
+from certify.search.rationals import plain_below, rational_center
+from certify.search.sizes import MATRIX_SIZE
 
 _SAMPLED_ENTRIES = 200_000  # in all the sample Jacobians of one set
-_LARGE = 128  # variables, beyond which each new constant costs as much as the rest of a check
 _WORK = 0.2  # for one constant on a ball, at effort 1
 _UNBOUNDED_RADIUS = fmpq(100)
 
@@ -173,7 +174,7 @@ class Domain:
     def _bands(self, method: Method) -> tuple[InBand, ...]:
         """They are centred on each player's range of curvatures, in coordinates that make the two steps equal."""
         model, jacobians, own, other = self.model, self.jacobians, method.value("step"), method.value("step_max")
-        if not model.has_objective or model.size > _LARGE or not len(jacobians):
+        if not model.has_objective or model.size > MATRIX_SIZE or not len(jacobians):
             return ()
         if self.ball is not None and own == other:
             return ()
@@ -221,14 +222,14 @@ def ball_domains(context: Context) -> Iterator[Domain]:
     model, named = context.model, context.request.method is not None or context.effort > 4
     if not len(context.equilibria):
         return
-    centre = rational_centre(context.field, context.equilibria[0])
-    largest = largest_radius(context.field, centre)
+    center = rational_center(context.field, context.equilibria[0])
+    largest = largest_radius(context.field, center)
     largest = _UNBOUNDED_RADIUS if largest is None else largest
-    shrinks = (4, 16, 64) if model.size <= _LARGE else (4, 32) if named else ()
-    if context.request.starts is not None and model.size <= _LARGE:
+    shrinks = (4, 16, 64) if model.size <= MATRIX_SIZE else (4, 32) if named else ()
+    if context.request.starts is not None and model.size <= MATRIX_SIZE:
         shrinks = ()  # the start can be carried to a small ball instead
     for shrink in (1, *shrinks) if largest > 0 else ():
-        ball = Ball(centre, largest if shrink == 1 else short_below(largest / shrink, 3))
+        ball = Ball(center, largest if shrink == 1 else short_below(largest / shrink, 3))
         if ("dissipation", ball) not in context.memo:
             try:
                 region = require_inside(context.search.checker, ball)

@@ -19,10 +19,10 @@ from certify.errors import Rejected, Unsupported
 from certify.methods.method import Method
 from certify.provers.failures import without_warnings
 from certify.provers.search import Search
-from certify.search.balls import short_rate
 from certify.search.context import Context
 from certify.search.dissipation_cases import RATE_DIGITS
 from certify.search.dissipation_scalar import as_stored
+from certify.search.rationals import short_rate
 
 MATRIX_ADVANTAGE = 1.1  # this form has a large overshoot, so it must be this much faster to be preferred
 _SLACK = 0.02  # the share of the rate's distance from 1 that is given up for a moderate overshoot

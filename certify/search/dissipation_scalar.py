@@ -18,8 +18,8 @@ from certify.checker.theorems.dissipation import Dissipation, FloatMatrix, Local
 from certify.checker.theorems.dissipation_constants import Constants
 from certify.checker.theorems.dissipation_signals import Form, Signal, Window
 from certify.checker.theorems.dissipation_spaces import ScalarSpace
-from certify.search.balls import short_rate
 from certify.search.dissipation_cases import RATE_DIGITS, closed_form, linear_rate, proximal_closed_form
+from certify.search.rationals import short_rate
 from certify.search.semidefinite import solve_sdp
 
 _MARGIN = 1e-7  # kept in each semidefinite inequality, for the solver's error and for rounding

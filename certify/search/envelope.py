@@ -10,9 +10,10 @@ from flint import fmpq
 from certify.algebra.rounding import exact, short_above
 from certify.checker.theorems.envelope import ConvexEnvelope, EnvelopeConstants
 from certify.conditions.envelope import CurvatureCap, Interaction
-from certify.search.balls import plain_above
 from certify.search.context import Context, Findings
-from certify.search.minty_survey import FEW, MATRIX_SIZE, prove
+from certify.search.minty_survey import prove
+from certify.search.rationals import plain_above
+from certify.search.sizes import MATRIX_SIZE, SMALL_SIZE
 
 _WORK = 0.5  # at effort 1
 
@@ -34,14 +35,14 @@ def find(context: Context) -> Findings:
     if model.problem.constraints or model.kinks or not (model.n and model.m) or model.size > MATRIX_SIZE:
         return findings
     caps = [CurvatureCap("x"), CurvatureCap("y")]
-    work = _WORK * context.effort / (1 if model.size <= FEW else 4)
+    work = _WORK * context.effort / (1 if model.size <= SMALL_SIZE else 4)
     with np.errstate(all="ignore"), search.limited(work, solver=context.effort > 2):
         seen = -search.estimate(caps, polish=False).value
         if not math.isfinite(seen) or eta + exact(seen) <= 0:
             return findings
         if search.estimate(_tests(eta + short_above(seen, 12)), polish=False).value < -1e-9 * search.scale:
             return findings
-        for tol in (0.05, context.tol) if model.size <= FEW else (0.01,):
+        for tol in (0.05, context.tol) if model.size <= SMALL_SIZE else (0.01,):
             bound = search.best(caps, goal=search.goal(tol)).bound
             if bound is None:
                 break

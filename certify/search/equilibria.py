@@ -16,8 +16,8 @@ from certify.model.model import Model
 from certify.model.stepping import FloatOracles
 from certify.provers.sampling import Chart, margins
 from certify.provers.work import affordable
+from certify.search.sizes import DENSE_SIZE, SAMPLED_SIZE, SMALL_SIZE
 
-DENSE_SIZE = 2000  # variables, beyond which no Jacobian is formed
 _NEWTON_STEPS, _USUAL_STEPS = 60, 8
 _MOST_POINTS = 64
 _SAME_POINT = 1e-4  # of the region's half-width
@@ -31,7 +31,7 @@ class FloatField:
         self.chart = Chart(model.ring, model.region)
         self.subproblem = FloatOracles.of(model).subproblem
         self.signs = np.repeat([1.0, -1.0], [model.n, model.m])
-        self.half = self.chart.half[: model.size]
+        self.center, self.half = self.chart.centre[: model.size], self.chart.half[: model.size]
 
     def with_parameters(self, points: Floats) -> Floats:
         parameters = self.chart.centre[self.model.size :]
@@ -61,12 +61,12 @@ class FloatField:
         size, chart = self.model.size, self.chart
         count = math.ceil(affordable(self.model, _USUAL_STEPS * count) / _USUAL_STEPS)
         cube = np.random.default_rng(0).uniform(-1, 1, (count, size)) * np.where(chart.bounded[:size], 1, 5)
-        plain = [chart.clip(np.zeros(len(chart.half)))[:size], chart.centre[:size], *([] if start is None else [start])]
-        return np.vstack([*plain, chart.centre[:size] + cube * self.half])
+        plain = [chart.clip(np.zeros(len(chart.half)))[:size], self.center, *([] if start is None else [start])]
+        return np.vstack([*plain, self.center + cube * self.half])
 
     def in_order(self, points: Floats, start: Floats | None) -> Floats:
         """The distinct ones: the nearest to the start, or else the deepest in the region, first."""
-        away = np.linalg.norm(points - (self.chart.centre[: self.model.size] if start is None else start), axis=1)
+        away = np.linalg.norm(points - (self.center if start is None else start), axis=1)
         order = np.argsort(away) if start is not None else np.lexsort((away, -self.depth(points).round(9)))
         distinct: list[Floats] = []
         for point in points[order]:
@@ -80,7 +80,7 @@ def equilibria(field: FloatField, start: Floats | None = None) -> Floats:
     """Zeros of F in the region."""
     size = field.model.size
     with np.errstate(all="ignore"):
-        seeds = field.seeds(300 if size <= 4 else 40 if size <= 16 else 0, start)
+        seeds = field.seeds(300 if size <= SMALL_SIZE else 40 if size <= SAMPLED_SIZE else 0, start)
         points = kkt_points(replace(field.subproblem, field=field, nonsmooth=None), seeds, field.half)
         return field.in_order(points[field.depth(points) >= -1e-12 * field.half.min()], start)
 

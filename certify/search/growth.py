@@ -22,6 +22,7 @@ from certify.search import failure, methods, rings
 from certify.search.completion import Completion
 from certify.search.context import Context, Findings
 from certify.search.ppm import prox_of
+from certify.search.sizes import LARGE_SIZE
 from certify.search.solutions import Run, attracts, observe, observed_solutions
 from certify.search.trials import arrivals, sample_box
 
@@ -32,7 +33,6 @@ _SIDE_WORK = 1.5  # likewise, for the region when a start is what was asked abou
 _PROXIMAL_SHARE = 0.25  # of that, since each of its cells costs as much as dozens of an explicit method's
 _ADVICE_WORK = 3  # at effort 1
 _NARROWINGS = 4, 32, 1024  # of a box of starts
-_LARGE = 256  # variables, beyond which only a short path can be enclosed
 _KEPT_WORK = 0.2  # of what is left, for the claims that come after
 _OUTCOMES = {
     "escapes": "it is observed to diverge",
@@ -139,7 +139,7 @@ class Growth:
         self.search.progress(f"following {method.family.title} from the start")
         points = np.unique(sample_box(floats_of(starts[0]), floats_of(starts[1]), 8), axis=0)
         run = self._observe(method, middle := floats_of(starts[0]) / 2 + floats_of(starts[1]) / 2)
-        if run.outcome == "unfinished" and self._of(method) and self.model.size > _LARGE:
+        if run.outcome == "unfinished" and self._of(method) and self.model.size > LARGE_SIZE:
             return "it was not followed as far as the basin that is proved. Train on, and ask again from there"
         if run.limit is None:
             return self._refute(method, run, _within(starts, middle))

@@ -22,26 +22,19 @@ from certify.errors import Rejected
 from certify.methods.method import Method
 from certify.provers.witnesses import floats_of
 from certify.search import contraction
-from certify.search.balls import (
-    directions,
-    largest_radius,
-    plain_above,
-    rational_centre,
-    rational_norm,
-    short_rate,
-    unit_map,
-)
+from certify.search.balls import directions, largest_radius, unit_map
 from certify.search.context import Context, Findings
 from certify.search.ppm import place, weak_convexity
-from certify.search.tuning import DIRECT_SIZE, damp, eta_grid, jacobians_at, resolvents, tune
+from certify.search.rationals import plain_above, rational_center, rational_norm, short_rate
+from certify.search.sizes import MATRIX_SIZE, SAMPLED_SIZE
+from certify.search.tuning import damp, eta_grid, jacobians_at, resolvents, tune
 
 _MOST_BASINS = 6
-_LARGEST = 128  # variables
 
 
 def find(context: Context) -> Findings:
     findings, request = Findings(), context.request
-    if not request.wants("ppm") or context.model.size > _LARGEST:
+    if not request.wants("ppm") or context.model.size > MATRIX_SIZE:
         return findings
     with context.search.limited(3 * context.effort, solver=False):
         for point in context.equilibria:
@@ -66,13 +59,13 @@ class _Neighbourhood:
 
     def __init__(self, context: Context, point: Floats, norm: Norm) -> None:
         self.context, self.point, self.norm = context, point, norm
-        self.centre = rational_centre(context.field, point)
+        self.center = rational_center(context.field, point)
         weights = None if norm is None else to_floats(np.array(norm, dtype=object))
         self._unit = unit_map(weights, len(point))
-        largest = largest_radius(context.field, self.centre, weights)
+        largest = largest_radius(context.field, self.center, weights)
         self.largest = fmpq(100) if largest is None else largest
         rays = directions(len(point), 24)
-        if len(point) > 16:  # a ball this large is proved through its bounding box
+        if len(point) > SAMPLED_SIZE:  # a ball this large is proved through its bounding box
             rays = np.sign(rays[-8:])
         self._offsets = np.vstack([0 * rays[:1], rays, 0.7 * rays, 0.35 * rays]) @ self._unit
 
@@ -102,7 +95,7 @@ def _rho(jacobians: Floats) -> float:
 def _norms(jacobian: Floats, eta: fmpq, damping: fmpq | None) -> Iterator[Norm]:
     """The Euclidean norm, and then one in which the step at the point contracts nearly as its eigenvalues allow."""
     yield None
-    if len(jacobian) <= 16:
+    if len(jacobian) <= SAMPLED_SIZE:
         _, step, radius = _best_damping(jacobian, eta, damping)
         floats = lyapunov_norm(step, radius + 0.1 * (1 - radius)) if radius < 1 - 1e-9 else None
         if floats is not None and (norm := rational_norm(floats, 0.1 * (1 - radius))):
@@ -157,7 +150,7 @@ def _basin(context: Context, point: Floats, eta: fmpq) -> Accepted | None:
     if context.search.work_left < 0 or not (np.isfinite(jacobian).all() and _rho(jacobian) < float_nearest(eta)):
         return None
     model = context.model
-    general = (model.field.is_affine or len(point) > DIRECT_SIZE) and not (model.problem.constraints or model.kinks)
+    general = (model.field.is_affine or len(point) > SAMPLED_SIZE) and not (model.problem.constraints or model.kinks)
     if general and (accepted := _by_contraction(context, point, eta)):
         return accepted
     for norm in _norms(jacobian[0], eta, context.request.damping):
@@ -196,9 +189,9 @@ def _local_claim(
     padded = short_rate(rate + 0.1 * min(1 - rate, rate + 0.01))
     stretch = padded if damping == 1 else short_above(1.1 * damp(prox, fmpq(1))[1], 3)
     claim = ProximalPoint("direct", eta, damping, padded, rho, norm=near.norm, stretch=stretch)
-    if len(near.point) > DIRECT_SIZE and context.request.damping is None:
+    if len(near.point) > SAMPLED_SIZE and context.request.damping is None:
         claim = _from_constants(claim, prox)
-    return place(context, claim, Ball(near.centre, radius))
+    return place(context, claim, Ball(near.center, radius))
 
 
 def _alpha(prox: Floats, eta: fmpq) -> float:
@@ -232,7 +225,7 @@ def _talk_weak(context: Context, point: Floats) -> Accepted | None:
     if rho is None or rho <= 0 or (request.method and request.eta not in (None, 2 * rho)):
         return None
     rho = plain_above(rho, 4)
-    anchor = field.chart.centre[: len(point)] if request.start is None else floats_of(request.start)
+    anchor = field.center if request.start is None else floats_of(request.start)
     initial = point.copy()
     for side in (slice(0, n), slice(n, None)):
         trial = anchor.copy()
@@ -251,7 +244,7 @@ def _talk_weak(context: Context, point: Floats) -> Accepted | None:
             claim = _from_constants(ProximalPoint("talk-weak", eta, fmpq(1), fmpq(0), rho), prox, short_below(half, 4))
             start = tuple(short_below(exact(value), 7) for value in initial.tolist())
             placed = place(
-                context, msgspec.structs.replace(claim, form="talk-weak", initial=start), Ball(near.centre, radius)
+                context, msgspec.structs.replace(claim, form="talk-weak", initial=start), Ball(near.center, radius)
             )
             with suppress(Rejected):
                 return None if placed is None else context.search.accept(placed)

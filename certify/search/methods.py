@@ -17,8 +17,8 @@ from certify.provers.witnesses import floats_of
 from certify.search import contraction, decrease, dissipation
 from certify.search.candidates import Candidate, candidates
 from certify.search.context import Context, Findings
-from certify.search.equilibria import DENSE_SIZE
 from certify.search.ppm import prox_of
+from certify.search.sizes import DENSE_SIZE, LEMMA_SIZE, LYAPUNOV_SIZE, MATRIX_SIZE, SMALL_SIZE, SUBDIVIDED_SIZE
 from certify.search.solutions import attracts, linearised, observed_solutions
 from certify.search.trials import Trial, ranked, sample_box
 
@@ -27,7 +27,6 @@ _LEADERS = 3
 _TRIAL_STARTS = 48
 _TRIAL_WORK = 2.0  # at effort 1
 _SHORTEST_TRIAL = 200, 160  # calls of F, and runs in a batch
-_LARGE = 128  # variables, beyond which only the methods that were asked about are given a local guarantee
 
 
 @dataclass
@@ -60,7 +59,7 @@ def _safest(context: Context, names: list[str]) -> Iterator[Method]:
     """The settings that dissipation does best with. They may be slower, but they serve every start."""
     batch = {name: value for name, value in context.request.others.items() if name == "batch"}
     for name in names:
-        if method := dissipation.propose(context, name, balls=context.model.size > contraction.LEMMA_SIZE):
+        if method := dissipation.propose(context, name, balls=context.model.size > LEMMA_SIZE):
             yield Method.of(name, method.parameters | batch)
 
 
@@ -83,7 +82,7 @@ def other_steps(context: Context, method: Method) -> Iterator[Method]:
 
 def guarantees(context: Context, method: Method, most: int, widen: bool = True) -> list[Accepted]:
     """One that holds from every feasible start, or else a ball round each of a few solutions."""
-    found = list(filter(None, [dissipation.prove(context, method, balls=context.model.size > contraction.LEMMA_SIZE)]))
+    found = list(filter(None, [dissipation.prove(context, method, balls=context.model.size > LEMMA_SIZE)]))
     if method.batch or context.model.size > DENSE_SIZE or (found and is_global(context, found[0])):
         return found
     most += len(found)
@@ -110,7 +109,9 @@ def _choose(
 ) -> tuple[list[Trial], list[Method]]:
     """The best few settings among the families that were asked about, and the best of each variant of every family."""
     request, problem, size = context.request, context.model.problem, context.model.size
-    solutions = observed_solutions(context)[: 4 * SOLUTIONS if size <= 4 else SOLUTIONS] if names else np.empty(0)
+    solutions = (
+        observed_solutions(context)[: 4 * SOLUTIONS if size <= SMALL_SIZE else SOLUTIONS] if names else np.empty(0)
+    )
     if not len(solutions) or request.others.get("batch"):
         return [], []
     # No linear method has a rate at a point where J is singular, and one of each spectrum is enough.
@@ -118,7 +119,7 @@ def _choose(
     options = list[Candidate]()
     if not near:
         return [], []
-    for name in names if size <= _LARGE else asked:
+    for name in names if size <= MATRIX_SIZE else asked:
         found = candidates(context, name, request.fixed(name, problem), near)
         found = [one for one in found if not (plain and one.variant) and _may_contract(one, size, request.given)]
         options += (
@@ -139,13 +140,13 @@ def _choose(
         wide = decrease.widest_settings(context, [one for one in options if one.name in asked], solutions[0])
         if wide is not None:
             leaders.insert(0, Trial(wide, leaders[0].share if leaders else 1.0, wide.cost))
-    return leaders, listed if size <= _LARGE else listed[:1]
+    return leaders, listed if size <= MATRIX_SIZE else listed[:1]
 
 
 def _may_contract(candidate: Candidate, size: int, given: Mapping[str, fmpq]) -> bool:
     """Memory and unequal steps need a norm of their own, which a large state cannot be given."""
     needs_norm = candidate.has_memory or "step_max" in candidate.values.keys() - given.keys()
-    return not needs_norm or size * (1 + candidate.has_memory) <= contraction.LYAPUNOV_SIZE
+    return not needs_norm or size * (1 + candidate.has_memory) <= LYAPUNOV_SIZE
 
 
 def _distinct(trials: list[Trial]) -> Iterator[Trial]:
@@ -172,7 +173,7 @@ def _trial_starts(context: Context) -> list[Floats]:
     if box is None:
         return []
     lower, upper = floats_of(box[0]), floats_of(box[1])
-    count = _TRIAL_STARTS if model.size <= 8 else _TRIAL_STARTS // 8
+    count = _TRIAL_STARTS if model.size <= SUBDIVIDED_SIZE else _TRIAL_STARTS // 8
     return [
         context.field.feasible(lower[None] if np.allclose(lower, upper, 1e-9, 0) else sample_box(lower, upper, count))
     ]

@@ -21,19 +21,11 @@ from certify.conditions.quantities import QUANTITIES
 from certify.errors import Rejected, Unsupported
 from certify.model.region import Region
 from certify.provers.witnesses import floats_of
-from certify.search.balls import largest_radius, plain_above, plain_below
+from certify.search.balls import largest_radius
 from certify.search.context import Context, Findings
-from certify.search.minty_survey import (
-    FEW,
-    SURVEY_SIZE,
-    Survey,
-    allowance_for,
-    inverse_goal,
-    locate,
-    prove_far,
-    prove_near,
-    survey_rays,
-)
+from certify.search.minty_survey import Survey, allowance_for, inverse_goal, locate, prove_far, prove_near, survey_rays
+from certify.search.rationals import plain_above, plain_below
+from certify.search.sizes import SAMPLED_SIZE, SMALL_SIZE
 
 _WORK = 1.5  # at effort 1
 _LADDER = np.concatenate([0.1 * 0.6 ** np.arange(14, 0, -1), 0.92 ** np.arange(27, -1, -1)])
@@ -98,7 +90,7 @@ def find(context: Context) -> Findings:
     dominant = (context.proved("alpha") or 0) > 0
     theorems = [one for one in _THEOREMS if request.wants(one.name) and not (dominant and one.name == "ppm")]
     # In many variables the proofs are slow, so they are sought only on request or with time to spare.
-    largest = SURVEY_SIZE if request.method or context.effort > 2 else FEW
+    largest = SAMPLED_SIZE if request.method or context.effort > 2 else SMALL_SIZE
     if not theorems or not (_is_convex_concave(context) or context.model.size <= largest):
         return findings
     # These theorems have one step size, so with two they would be about other settings than those given.
@@ -187,7 +179,7 @@ class _Finder:
         largest = self._largest_radius(solution)
         if largest <= 0:
             return
-        if self.model.size > SURVEY_SIZE:
+        if self.model.size > SAMPLED_SIZE:
             constant = self.context.proved(theorem.quantity)
             if constant is not None and (claim := self._claim(theorem, WeakMinty(_ZERO), constant, largest)):
                 yield claim
@@ -218,7 +210,7 @@ class _Finder:
         """What the float estimates promise on one ball."""
         beta, pairwise = float(survey.beta[place]), float(survey.pairwise[place])
         # The direct inequality gives a wider ball, and the last attempt does without it.
-        least, direct = pairwise, not theorem.pairwise and self.model.size < FEW and margin < _MARGINS[-1]
+        least, direct = pairwise, not theorem.pairwise and self.model.size < SMALL_SIZE and margin < _MARGINS[-1]
         if direct:
             least = min(pairwise, max(survey.ratios[: place + 1].max(), survey.pairwise[0]))
         if not math.isfinite(least + beta):

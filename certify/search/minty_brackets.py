@@ -28,7 +28,6 @@ from certify.provers.search import Search
 from certify.provers.witnesses import floats_of, rational_points
 from certify.search.equilibria import FloatField, equilibria
 from certify.search.minty_survey import (
-    SURVEY_SIZE,
     Survey,
     allowance_for,
     inverse_goal,
@@ -38,6 +37,7 @@ from certify.search.minty_survey import (
     prove_far,
     prove_near,
 )
+from certify.search.sizes import SAMPLED_SIZE
 
 _UNBOUNDED = 1e5  # r * beta beyond this is taken to have no finite bound
 _HOPELESS_WORK = 0.5  # for a bracket that floats say has no finite upper side
@@ -62,7 +62,7 @@ def _comonotone(search: Search, goal: Goal) -> Bracket:
             claim = MonotoneBound("comonotone", lower=_ZERO, upper=_ZERO)
             met = goal.target is None or goal.is_met(_ZERO)
             return Bracket(claim, search.accept(claim), met, "" if met else "it is 0")
-    if goal.target is not None and not goal.strict and search.model.size <= SURVEY_SIZE:
+    if goal.target is not None and not goal.strict and search.model.size <= SAMPLED_SIZE:
         with search.limited(0, solver=False):
             prove(search, [Comonotone()], search.model.region, replace(goal))
     if -_UNBOUNDED < search.estimate([Comonotone()]).value * search.scale < math.inf:
@@ -91,14 +91,14 @@ def _minty(search: Search, goal: Goal) -> Bracket:
 class _MintySearch:
     def __init__(self, search: Search, field: FloatField, solution: Solution, goal: Goal) -> None:
         self.search, self.field, self.solution, self.goal = search, field, solution, goal
-        self.centre, self.hull = floats_of(solution.center), Region(search.model.region.box)
+        self.center, self.hull = floats_of(solution.center), Region(search.model.region.box)
         self.seen: list[tuple[float, Floats]] = []  # ratios, and where
 
     def run(self, observed: Floats) -> Bracket:
         model, chart = self.search.model, self.field.chart
-        proof, reason = None, f"in more than {SURVEY_SIZE} variables, only minty <= 0 can be proved"
+        proof, reason = None, f"in more than {SAMPLED_SIZE} variables, only minty <= 0 can be proved"
         self._offer(self._beside(observed))
-        if model.size <= SURVEY_SIZE:
+        if model.size <= SAMPLED_SIZE:
             reach = 2 * np.linalg.norm(np.where(chart.bounded, chart.half, 1e3)[: model.size])
             survey = Survey(self.field, self.solution, reach * 0.75 ** np.arange(56)[::-1])
             self._offer(survey.points.reshape(-1, model.ring.dimension))
@@ -117,17 +117,17 @@ class _MintySearch:
         model = self.search.model
         points = self.field.chart.clip(points)
         # Where F is tiny, rounding and the solution's own uncertainty swamp the ratio.
-        length = self.field.chart.half[: model.size].min()
-        floor = max(1e-8 * length, 1e-11 * np.abs(self.centre).max(), 1e4 * float_nearest(self.solution.radius))
+        length = self.field.half.min()
+        floor = max(1e-8 * length, 1e-11 * np.abs(self.center).max(), 1e4 * float_nearest(self.solution.radius))
         sizes = np.linalg.norm(model.objective.values(1, points)[..., 0], axis=1) / self.search.scale
         keep = sizes > np.maximum(min(floor, 1e-2 * length), 1e-10 * np.abs(points[:, : model.size]).max(axis=1))
         points = points[keep & in_region(model.objective, model.region, points)]
-        ratios = minty_ratios(self.field, self.centre, points)
+        ratios = minty_ratios(self.field, self.center, points)
         self.seen += [(float(ratios[i]), points[i]) for i in np.argsort(-ratios)[:3] if np.isfinite(ratios[i])]
 
     def _beside(self, observed: Floats) -> Floats:
         """Points next to the other stationary points at which F points back at z*, and a corner of the region."""
-        back = np.linalg.pinv(np.nan_to_num(self.field.jacobian(observed))) @ (observed - self.centre)[..., None]
+        back = np.linalg.pinv(np.nan_to_num(self.field.jacobian(observed))) @ (observed - self.center)[..., None]
         points = self.field.with_parameters(observed - 1e-6 * self.search.scale * back[..., 0])
         return np.vstack([points, self.field.chart.centre + self.field.chart.half])
 
@@ -193,7 +193,7 @@ class _MintySearch:
     def _witness(self, allowance: fmpq) -> tuple[Witness | None, fmpq | None]:
         found: list[tuple[Witness | None, fmpq]] = []
         for _, point in sorted(self.seen, key=lambda item: -item[0])[:5]:
-            units = np.minimum(self.field.chart.half, np.linalg.norm(point[: len(self.centre)] - self.centre))
+            units = np.minimum(self.field.chart.half, np.linalg.norm(point[: len(self.center)] - self.center))
             for exact in rational_points(self.search.model, point, units):
                 with suppress(Rejected, Unsupported):
                     witness = Witness(exact, (fmpq(1),))

@@ -24,15 +24,12 @@ from certify.model.jets import ExactJet, rational
 from certify.model.region import Region
 from certify.model.task import Condition
 from certify.provers.goal import Goal
-from certify.provers.sampling import snap
 from certify.provers.search import Outcome, Search
 from certify.provers.witnesses import floats_of
 from certify.search.balls import directions
 from certify.search.equilibria import FloatField, exact_newton_step
-
-SURVEY_SIZE = 16  # beyond this many variables, only convex-concave problems are treated
-FEW = 4  # in more variables than this, subdivision is slow
-MATRIX_SIZE = 128  # the largest matrices that are multiplied or solved in rationals
+from certify.search.rationals import rational_center, simplest
+from certify.search.sizes import MATRIX_SIZE, SMALL_SIZE
 
 
 def locate(search: Search, field: FloatField, point: Floats) -> Solution | None:
@@ -46,18 +43,18 @@ def locate(search: Search, field: FloatField, point: Floats) -> Solution | None:
 
 def _candidates(search: Search, field: FloatField, point: Floats) -> Iterator[Solution]:
     size = field.model.size
-    centres = [_simple(point, reach * field.chart.half[:size]) for reach in (1e-3, 1e-6, 1e-10, 1e-14)]
-    yield from map(Solution, dict.fromkeys(centres[:3]))
+    centers = [rational_center(field, point, reach) for reach in (1e-3, 1e-6, 1e-10, 1e-14)]
+    yield from map(Solution, dict.fromkeys(centers[:3]))
     if size > MATRIX_SIZE:
         return
     with suppress(Rejected, Unsupported, np.linalg.LinAlgError):
         if not field.model.objective.depends_on(2):
             with suppress(Unsupported):
-                yield Solution(_solve_linear(search, centres[0]))
+                yield Solution(_solve_linear(search, centers[0]))
         inverse = np.linalg.inv(field.jacobian(point[None])[0])
         if np.isfinite(inverse).all():
-            rough = Solution(centres[3], fmpq(0), _simple_rows(inverse))
-            floor = 1e-14 * float(np.abs(point).max() + field.chart.half[:size].min())
+            rough = Solution(centers[3], fmpq(0), _simple_rows(inverse))
+            floor = 1e-14 * float(np.abs(point).max() + field.half.min())
             # The residual is mostly rounding error, which may be twice as large on another machine.
             radius = short_above(max(2 * float_nearest(rough.least_radius(search.checker)), floor), 3)
             yield structs.replace(rough, radius=radius)
@@ -70,16 +67,12 @@ def _solve_linear(search: Search, near: Vector) -> Vector:
     return tuple(a + b for a, b in zip(near, exact_newton_step(rational(jet.jacobian), rational(jet.field))))
 
 
-def _simple(values: Floats, reach: Floats) -> Vector:
-    return snap(values, reach, ((None, None),) * len(values))
-
-
 def _simple_rows(matrix: Floats) -> Rows:
-    return tuple(_simple(row, np.full(len(row), 1e-13 * np.abs(matrix).max())) for row in matrix)
+    return tuple(simplest(row, np.full(len(row), 1e-13 * np.abs(matrix).max())) for row in matrix)
 
 
 def survey_rays(size: int) -> Floats:
-    return directions(size, 64 if size <= 4 else 16)
+    return directions(size, 64 if size <= SMALL_SIZE else 16)
 
 
 class Survey:
@@ -89,8 +82,8 @@ class Survey:
         """`suspects` are points known to be bad, which samples might miss."""
         model, chart, size = field.model, field.chart, field.model.size
         self.solution, self.radii = solution, radii[radii > 4 * float_nearest(solution.radius)]
-        centre = floats_of(solution.center)
-        tangent = field.jacobian(centre[None])[0]
+        center = floats_of(solution.center)
+        tangent = field.jacobian(center[None])[0]
         self.reference = _simple_rows(tangent)
         # The weakest direction at the centre is the one that random rays miss.
         self._ridge = 1e-12 * (np.abs(tangent).max() ** 2 or 1.0) * np.eye(size)
@@ -99,10 +92,10 @@ class Survey:
         rays = np.vstack([survey_rays(size), weakest, -weakest])
         offsets = self.radii[:, None, None] * rays
         for suspect in suspects:
-            away = floats_of(suspect)[:size] - centre
+            away = floats_of(suspect)[:size] - center
             shares = np.minimum(self.radii / (np.linalg.norm(away) or 1.0), 1)
             offsets = np.concatenate([offsets, shares[:, None, None] * away], axis=1)
-        points = field.with_parameters((centre + offsets).reshape(-1, size))
+        points = field.with_parameters((center + offsets).reshape(-1, size))
         points[:, size:] += chart.half[size:] * np.random.default_rng(0).choice([-1, 1], points[:, size:].shape)
         self.points = chart.clip(points).reshape(*offsets.shape[:2], points.shape[1])
         flat = self.points.reshape(points.shape)
@@ -118,7 +111,7 @@ class Survey:
         regular = np.linalg.matrix_rank(tangent, tol=1e-9 * self.beta.max(initial=0.0)) == size
         monotone = np.minimum(self._by_ball(signed), 0) if regular else 0.0
         self.pairwise = np.where(self.rho <= 0, monotone, np.maximum(self._by_ball(linear), 0))
-        self.ratios = minty_ratios(field, centre, flat).reshape(self.points.shape[:2])
+        self.ratios = minty_ratios(field, center, flat).reshape(self.points.shape[:2])
 
     def _by_ball(self, values: Floats) -> Floats:
         values = np.where(np.isnan(values), np.inf, values).reshape(self.points.shape[:2])
@@ -131,10 +124,10 @@ class Survey:
         return [None if place == last else short_above(float(self.radii[place]) * 0.97, 3) for place in places]
 
 
-def minty_ratios(field: FloatField, centre: Floats, points: Floats) -> Floats:
+def minty_ratios(field: FloatField, center: Floats, points: Floats) -> Floats:
     """The least r that each point allows. The points hold the parameters too."""
     values = field.model.objective.values(1, points)[..., 0] * field.signs
-    ratios = -((points[:, : len(centre)] - centre) * values).sum(axis=1) / (values**2).sum(axis=1)
+    ratios = -((points[:, : len(center)] - center) * values).sum(axis=1) / (values**2).sum(axis=1)
     return np.where(np.isfinite(ratios), ratios, -np.inf)
 
 
@@ -151,7 +144,7 @@ def inverse_goal(search: Search, goal: Goal) -> Goal:
 def prove(search: Search, conditions: Sequence[Condition], region: Region, goal: Goal) -> bool:
     """Reach the goal's target. Where subdivision is slow or cannot start, the entries' ranges are tried first."""
     model = search.model
-    awkward = model.size > FEW or any(None in side for side in region.box)
+    awkward = model.size > SMALL_SIZE or any(None in side for side in region.box)
     if goal.target is not None and awkward and model.size <= MATRIX_SIZE:
         with suppress(Rejected, Unsupported):
             for task in (task for condition in conditions for task in model.tasks(condition, region)):

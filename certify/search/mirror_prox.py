@@ -22,14 +22,14 @@ from certify.errors import Rejected, StepFailed, Unsupported
 from certify.methods.method import Method
 from certify.model.stepping import FloatSteps
 from certify.provers.search import Search
-from certify.search.balls import rational_centre, short_rate
 from certify.search.context import Context, Findings
 from certify.search.monotone_constants import FeasibleConstants, kkt_point
+from certify.search.rationals import rational_center, short_rate
+from certify.search.sizes import LOCATED_SIZE
 
 _WORK = 4.0  # at effort 1
 _SHARES = tuple(fmpq(share, 100) for share in (95, 90, 80, 70, 60))  # of the longest step that is allowed
 _SPARE = 1 + fmpq(1, 10**6)  # for another machine's rounding
-_LOCATED_SIZE = 400  # variables, up to which the limit is enclosed
 _MOST_STEPS = 2000  # of the run that finds it
 
 
@@ -114,13 +114,13 @@ class _Attempt:
         return max(methods, key=gain)
 
     def _solution(self, method: Method) -> Ball | None:
-        if self.model.size <= _LOCATED_SIZE:
+        if self.model.size <= LOCATED_SIZE:
             with suppress(Rejected, Unsupported, StepFailed):
                 checker = self.context.search.checker
                 self.search.spend(2 * (0.003 + self.model.size**3 / 5e7))
                 # The run may stop far from its limit, which Krawczyk's test then locates.
                 located = require_solution(checker, self._observed(method)).middle.mean(axis=0)
-                center = rational_centre(self.context.field, located, 1e-14)
+                center = rational_center(self.context.field, located, 1e-14)
                 away = (require_solution(checker, center) - Enclosure.of(center)).length().max()
                 return Ball(center, short_above(max(1.1 * float(away), 1e-12), 2))
         return None
@@ -136,4 +136,4 @@ class _Attempt:
                 break
         if not np.isfinite(point).all():
             raise StepFailed("the run overflows")
-        return rational_centre(field, point[0], 1e-14)
+        return rational_center(field, point[0], 1e-14)

@@ -23,9 +23,9 @@ from certify.model.task import MAX_AXES, Condition
 from certify.provers.search import Search
 from certify.provers.witnesses import floats_of
 from certify.provers.work import exact_work
-from certify.search.balls import plain_above, plain_below, rational_centre
 from certify.search.context import Context
 from certify.search.equilibria import exact_newton_step
+from certify.search.rationals import plain_above, plain_below, rational_center
 from certify.search.solutions import observed_solutions
 
 _TOLERANCE = 0.02  # of a constant that only sets a step or a rate
@@ -118,7 +118,7 @@ def kkt_point(context: Context) -> Vector | None:
 def _guesses(context: Context) -> Iterator[Vector]:
     model = context.model
     for point in observed_solutions(context)[:2]:
-        yield from (rational_centre(context.field, point, reach) for reach in (1e-12, 1e-4))
+        yield from (rational_center(context.field, point, reach) for reach in (1e-12, 1e-4))
     yield (fmpq(0),) * model.size
     if model.field.is_affine and model.size <= _EXACT_SIZE and not model.problem.ranges:
         with suppress(Unsupported):

@@ -22,12 +22,12 @@ from certify.errors import Rejected, Unsupported
 from certify.model.jets import FloatJet
 from certify.model.task import Task
 from certify.provers.witnesses import floats_of
-from certify.search.balls import directions, largest_radius, rational_centre
+from certify.search.balls import directions, largest_radius
 from certify.search.context import Context, Findings
+from certify.search.rationals import rational_center
+from certify.search.sizes import MATRIX_SIZE, SMALL_SIZE, SUBDIVIDED_SIZE
 
 _METHODS: tuple[OdeMethod, ...] = ("gda", "ppm", "agda")
-_SUBDIVIDED = 8  # variables, beyond which a proof on a ball costs too much
-_SMALL = 128  # variables, beyond which even a constant Hessian is not examined
 _UNBOUNDED = 4.0  # the widest ball that is tried where nothing limits it
 # Shares of the distance to the edge of the region.
 _RADII = np.concatenate([[0], np.exp2(np.linspace(-12, -4, 9)), np.exp2(np.linspace(-3.75, 0, 16))])
@@ -82,8 +82,8 @@ def _spread_parameters(context: Context, points: Floats) -> Floats:
 
 def _guarantee(context: Context, condition: Decay) -> Accepted:
     search, size = context.search, context.model.size
-    if size > (_SMALL if context.is_whole_space else _SUBDIVIDED):
-        raise Unproved(f"the search for an invariant set stops at {_SUBDIVIDED} variables")
+    if size > (MATRIX_SIZE if context.is_whole_space else SUBDIVIDED_SIZE):
+        raise Unproved(f"the search for an invariant set stops at {SUBDIVIDED_SIZE} variables")
     points = context.equilibria
     if not len(points):
         raise Unproved("no stationary point was found in the region")
@@ -96,7 +96,7 @@ def _guarantee(context: Context, condition: Decay) -> Accepted:
         everywhere = OdeEverywhere(condition.method, condition.step, decay, beta)
         if accepted := _first_accepted(context, [everywhere], _WORK):
             return accepted
-    claims = _claims(context, condition, rational_centre(context.field, decaying[0]), decay)
+    claims = _claims(context, condition, rational_center(context.field, decaying[0]), decay)
     if accepted := _first_accepted(context, claims, _WORK * context.effort):
         return accepted
     raise Unproved("it seems to converge locally, but no invariant set was proved")
@@ -114,7 +114,7 @@ def _measure(context: Context, condition: Decay, points: Floats) -> tuple[Floats
 def _on_whole_region(context: Context, condition: Decay, point: Floats) -> fmpq | None:
     """The region's decay rate, if it is positive and can be proved."""
     search, size, chart = context.search, context.model.size, context.field.chart
-    probes = chart.samples(list(range(size)), context.model.n, 100 if size <= _SUBDIVIDED else 2)[:, :size]
+    probes = chart.samples(list(range(size)), context.model.n, 100 if size <= SUBDIVIDED_SIZE else 2)[:, :size]
     probes = np.vstack([point, probes[context.field.depth(probes) >= 0]])
     if not (_measure(context, condition, probes)[0] > 0).all():
         return None
@@ -125,12 +125,12 @@ def _on_whole_region(context: Context, condition: Decay, point: Floats) -> fmpq 
     return short_below(bound) if bound is not None and bound > 0 else None
 
 
-def _claims(context: Context, condition: Decay, centre: Vector, decay: fmpq | None) -> Iterator[OdeBasin]:
+def _claims(context: Context, condition: Decay, center: Vector, decay: fmpq | None) -> Iterator[OdeBasin]:
     """The most ambitious claim comes first. `decay` is the whole region's rate, if it has one."""
-    size, start, point = context.model.size, context.request.start, floats_of(centre)
-    limit = largest_radius(context.field, centre)
+    size, start, point = context.model.size, context.request.start, floats_of(center)
+    limit = largest_radius(context.field, center)
     clearance = _UNBOUNDED if limit is None else float_nearest(limit)
-    if not clearance > 0 or size > _SUBDIVIDED:
+    if not clearance > 0 or size > SUBDIVIDED_SIZE:
         return
     rays, radii = directions(size, 32 if context.model.ring.dimension == 2 else 128), clearance * _RADII
 
@@ -146,7 +146,7 @@ def _claims(context: Context, condition: Decay, centre: Vector, decay: fmpq | No
     value = math.inf if start is None else float(_measure(context, condition, floats_of(start)[None])[1][0])
     holding = (decays > 0) & (radii > 1.05 * away) & (levels > 1.25 * value)
     best = int(np.nan_to_num(np.where(holding, scores, 0) if holding.any() else scores).argmax())
-    retreats = (0, 1, 4, 10, 16) if size <= 4 else (8, 16)
+    retreats = (0, 1, 4, 10, 16) if size <= SMALL_SIZE else (8, 16)
     for place in dict.fromkeys(max(best - back, 1) for back in retreats if best):
         kept = 0.92 if size == 2 and place == best and not context.model.problem.ranges else 0.6
         radius = short_below(radii[place] * (1 + 1e-12), 3)
@@ -158,8 +158,8 @@ def _claims(context: Context, condition: Decay, centre: Vector, decay: fmpq | No
         inner = lengths[np.maximum.accumulate(values.max(axis=1)) < kept * level]
         if not (len(inner) and decays[place] > 0):
             continue
-        starts = Ball(centre, short_below(inner[-1], 3))
+        starts = Ball(center, short_below(inner[-1], 3))
         if start is not None and holding[place] and not starts.holds(start):
             starts = Ball(start, short_below(exact(min(inner[-1], radii[place] - away)) / 50, 1))
         rate = decay or short_below(kept * decays[place], 3)
-        yield OdeBasin(condition.method, condition.step, rate, Ball(centre, radius), short_below(level, 3), starts)
+        yield OdeBasin(condition.method, condition.step, rate, Ball(center, radius), short_below(level, 3), starts)

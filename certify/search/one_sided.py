@@ -15,11 +15,12 @@ from certify.checker.theorems.one_sided import Floor, OneSided, envelope_constan
 from certify.conditions.curvature import Curvature, Dominance, Side
 from certify.errors import Rejected, Unsupported
 from certify.provers.sampling import snap
-from certify.search.balls import directions, plain_above, plain_below
+from certify.search.balls import directions
 from certify.search.context import Context, Findings
+from certify.search.rationals import plain_above, plain_below
 
 _WORK = 1.5  # at effort 1
-_SAMPLED_SIZE = 24  # beyond this, floats cannot vet an assumption cheaply, so none is made
+_ASSUMED_SIZE = 24  # In more variables, floats cannot vet an assumption cheaply, so none is made.
 
 
 def find(context: Context) -> Findings:
@@ -50,7 +51,7 @@ def _claim(context: Context, side: Side, rho: fmpq) -> OneSided:
     if rho >= eta:
         raise Unsupported("eta is too close to rho")
     floor = _floor(context, side)
-    if floor is None and (context.model.size > _SAMPLED_SIZE or _seems_unbounded(context, side)):
+    if floor is None and (context.model.size > _ASSUMED_SIZE or _seems_unbounded(context, side)):
         raise Unsupported("the value against the dominant player's best reply may be unbounded")
     smoothness, kappa = envelope_constants(eta, rho, alpha)
     slow, fast = short_below(eta / (10 * kappa**2 * smoothness), 4), short_below(eta / smoothness, 4)
@@ -67,7 +68,7 @@ def _beyond_the_region(context: Context, side: Side, rho: fmpq, alpha: fmpq) -> 
     """rho and alpha on the whole space, and whether they are only assumed there."""
     search, everywhere = context.search, context.model.everywhere
     curvature, dominance = [Curvature("x"), Curvature("y")], [Dominance(side, context.eta)]
-    if context.model.size > _SAMPLED_SIZE:
+    if context.model.size > _ASSUMED_SIZE:
         raise Unsupported("it needs dominance on the whole space")
     seen_rho = -search.estimate(curvature, everywhere).value
     seen_alpha = search.estimate(dominance, everywhere).value if seen_rho < float_nearest(context.eta) else 0.0
@@ -84,8 +85,8 @@ def _floor(context: Context, side: Side) -> Floor | None:
     """Holds the dominant variables at a stationary point's values, or else at the middle."""
     model, search = context.model, context.search
     part = slice(0, model.n) if side == "x" else slice(model.n, model.size)
-    points = [context.field.chart.centre[: model.size], np.zeros(model.size)]
-    points = [*context.equilibria[:1], *points] if model.size <= _SAMPLED_SIZE else points
+    points = [context.field.center, np.zeros(model.size)]
+    points = [*context.equilibria[:1], *points] if model.size <= _ASSUMED_SIZE else points
     free, reach = model.everywhere.box[part], 1e-3 * context.field.chart.half[part]
     for held in dict.fromkeys(snap(point[part], reach, free) for point in points):
         with suppress(Rejected, Unsupported):
@@ -99,18 +100,18 @@ def _seems_unbounded(context: Context, side: Side) -> bool:
     """Whether Phi keeps falling along some ray, over three bands of distance. A mere oscillation does not."""
     model, field = context.model, context.field
     own = np.arange(model.n) if side == "y" else np.arange(model.n, model.size)
-    centre = field.chart.centre[: model.size]
+    center = field.center
     pull = np.zeros(model.size)
     pull[own] = float_nearest(context.eta)
     # The gradient of Phi at the centre, and the axes of its Hessian, find cones too narrow for random rays.
-    _, (reply,) = _phi(context, side, pull, centre[None])
+    _, (reply,) = _phi(context, side, pull, center[None])
     inverse = np.linalg.pinv(np.nan_to_num(field.jacobian(reply[None])[0]) + np.diag(pull))[np.ix_(own, own)]
-    axes, slope = np.linalg.eigh(inverse + inverse.T)[1].T, (reply - centre)[own]
+    axes, slope = np.linalg.eigh(inverse + inverse.T)[1].T, (reply - center)[own]
     rays = np.vstack([directions(len(own), 32), axes, -axes, slope / (np.linalg.norm(slope) or 1.0)])
     offsets = np.zeros((len(rays), model.size))
     offsets[:, own] = rays
     distances = np.outer([1e1, 1e3, 1e5], np.geomspace(1, 7, 5))
-    points = (centre + distances[..., None, None] * offsets).reshape(-1, model.size)
+    points = (center + distances[..., None, None] * offsets).reshape(-1, model.size)
     near, middle, far = _phi(context, side, pull, points)[0].reshape(*distances.shape, len(rays))
     first, second = near.min(axis=0) - middle.max(axis=0), middle.min(axis=0) - far.max(axis=0)
     return bool(((first > 1e-9 * context.search.scale) & (second > 0.9 * first)).any())

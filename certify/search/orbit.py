@@ -16,12 +16,13 @@ from certify.model.region import Region
 from certify.provers.witnesses import floats_of
 from certify.search.balls import directions
 from certify.search.context import Context, Findings
-from certify.search.stationary import proved_points, rounded, subdivide
+from certify.search.rationals import rounded
+from certify.search.stationary import proved_points, subdivide
 
 _CORNERS = 96
 _LEVELS = 32
 _PUSHES = 0.5 * 0.6 ** np.arange(9)  # radial drift per radian that a fitted curve keeps against the flow
-_CENTRES = 3
+_CENTERS = 3
 
 
 def find(context: Context) -> Findings:
@@ -32,7 +33,7 @@ def find(context: Context) -> Findings:
     with np.errstate(all="ignore"), context.search.limited(context.effort, solver=False):
         # A cycle goes round a point with det J > 0.
         frames = [frame for point in points if np.linalg.det((frame := _Frame(context, point)).jacobian) > 0]
-        for frame in sorted(frames, key=lambda frame: not frame.repels)[:_CENTRES]:
+        for frame in sorted(frames, key=lambda frame: not frame.repels)[:_CENTERS]:
             for outer, inner in frame.traps():
                 seen = seen or inner is not None
                 with suppress(Rejected, Unsupported):

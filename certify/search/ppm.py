@@ -21,9 +21,11 @@ from certify.problem import parse_number
 from certify.provers.deviation import rate_by_deviation
 from certify.provers.goal import Goal
 from certify.provers.witnesses import floats_of
-from certify.search.balls import largest_radius, plain_above, plain_below, rational_centre, short_rate
+from certify.search.balls import largest_radius
 from certify.search.context import Context, Findings
-from certify.search.tuning import DIRECT_SIZE, damp, jacobians_at, region_samples, resolvents
+from certify.search.rationals import plain_above, plain_below, rational_center, short_rate
+from certify.search.sizes import SAMPLED_SIZE, SMALL_SIZE
+from certify.search.tuning import damp, jacobians_at, region_samples, resolvents
 
 
 def find(context: Context) -> Findings:
@@ -59,7 +61,7 @@ def _forms(context: Context, rho: fmpq) -> list[ProximalPoint]:
     own_settings = request.damping is not None or (request.method is not None and request.eta is not None)
     if rho > 0 and not (own_settings and (eta != 2 * rho or request.damping is not None)):
         forms = _talk(context, plain_above(rho, 4)) + forms
-    if context.model.size <= DIRECT_SIZE or not context.model.objective.depends_on(2):
+    if context.model.size <= SAMPLED_SIZE or not context.model.objective.depends_on(2):
         # At each eta, since the talk's may have the wider basin.
         for known in {form.eta: form for form in forms}.values():
             forms = forms + _direct(context, known)
@@ -121,24 +123,24 @@ def _stretch(context: Context, form: ProximalPoint) -> fmpq:
     if context.model.region == context.model.everywhere:
         return free
     free = min(free, short_above(rate_by_deviation(context.search, ProximalRate(form.eta, fmpq(1))) or free))
-    if context.model.size > DIRECT_SIZE:
+    if context.model.size > SAMPLED_SIZE:
         return free
     with context.search.limited(context.search.work_left / 3):
         return min(free, _proved_rate(context, ProximalRate(form.eta, fmpq(1))) or free)
 
 
 def _with_basin(context: Context, form: ProximalPoint) -> Accepted | None:
-    model, field, start = context.model, context.field, context.request.start
+    field, start = context.field, context.request.start
     if context.is_whole_space:
         with suppress(Rejected):
             return context.search.accept(msgspec.structs.replace(form, stretch=None))
-    centres = [*context.equilibria[:1], field.chart.centre[: model.size]]
-    centres += [(centres[0] + floats_of(start)) / 2] if start is not None else []
+    centers = [*context.equilibria[:1], field.center]
+    centers += [(centers[0] + floats_of(start)) / 2] if start is not None else []
     options = []
-    for centre in dict.fromkeys(rational_centre(field, point) for point in centres):
-        radius = largest_radius(field, centre)
+    for center in dict.fromkeys(rational_center(field, point) for point in centers):
+        radius = largest_radius(field, center)
         for shrink in (fmpq(1), fmpq(9, 10), fmpq(1, 2)) if radius is not None and radius > 0 else ():
-            options += [claim] if (claim := place(context, form, Ball(centre, radius * shrink))) else []
+            options += [claim] if (claim := place(context, form, Ball(center, radius * shrink))) else []
     options.sort(key=lambda claim: (_holds_start(claim, start), claim.basin and claim.basin.radius), reverse=True)
     for claim in options:
         with suppress(Rejected):
@@ -149,8 +151,8 @@ def _with_basin(context: Context, form: ProximalPoint) -> Accepted | None:
 def place(context: Context, form: ProximalPoint, domain: Ball) -> ProximalPoint | None:
     """The claim with the largest basin that this domain gives."""
     claim = msgspec.structs.replace(form, domain=domain, unique_prox=_has_unique_prox(context, form.eta))
-    centre = floats_of(domain.center)
-    image = rational_centre(context.field, centre + context.field(centre[None])[0] / float_nearest(form.eta))
+    center = floats_of(domain.center)
+    image = rational_center(context.field, center + context.field(center[None])[0] / float_nearest(form.eta))
     try:
         margin = claim.margin(context.search.checker, image)
     except (Rejected, Unsupported):
@@ -166,7 +168,7 @@ def _has_unique_prox(context: Context, eta: fmpq) -> bool:
     search, model = context.search, context.model
     key = "unique prox", eta
     if key not in context.memo:
-        is_small = model.size <= 4 and model.is_expanded
+        is_small = model.size <= SMALL_SIZE and model.is_expanded
         with search.limited(context.effort, solver=is_small and all(map(model.ring.is_polynomial, model.formulas))):
             goal = search.goal(target=-eta, strict=True)
             context.memo[key] = search.best([Curvature("x"), Curvature("y")], model.everywhere, goal).met

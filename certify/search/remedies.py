@@ -28,7 +28,7 @@ from certify.provers.structure import by_term
 from certify.provers.witnesses import floats_of
 from certify.results.analysis import Analysis
 from certify.search.context import Context
-from certify.search.contraction import LEMMA_SIZE
+from certify.search.sizes import LEMMA_SIZE
 from certify.search.solutions import attracts, linearised, observed_solutions
 
 _PLAYERS: dict[Side, str] = {"x": "min", "y": "max"}

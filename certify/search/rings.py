@@ -5,12 +5,11 @@ from __future__ import annotations
 from contextlib import suppress
 
 import numpy as np
-from flint import fmpq
 from msgspec.structs import replace
 
 from certify.algebra.enclosure import Enclosure
 from certify.algebra.functions import Floats
-from certify.algebra.rounding import exact, short_above, short_below
+from certify.algebra.rounding import short_above, short_below
 from certify.checker.checker import Accepted
 from certify.checker.claim import Vector
 from certify.checker.coverage import box_of_starts
@@ -24,6 +23,7 @@ from certify.model.stepping import EnclosedSteps
 from certify.search.cells import Destination, carry_box, cover_region
 from certify.search.context import Context
 from certify.search.contraction import enclosure_work
+from certify.search.rationals import rounded
 from certify.search.solutions import observed_solutions
 
 _LEVELS = (6, 8)  # halvings of each axis, for the set around the cycle: a thinner one passes nearer a solution
@@ -116,5 +116,4 @@ def _center(context: Context, cycle: Floats) -> Vector:
     """The solution that the cycle goes round, or else its mean, in a few digits."""
     mean, span = cycle.mean(axis=0), max(float(np.ptp(cycle, axis=0).max()), 1e-3)
     inside = [point for point in observed_solutions(context) if np.abs(point - mean).max() < span / 4]
-    unit = fmpq(10) ** (int(np.floor(np.log10(span))) - 2)
-    return tuple((exact(value) / unit).round() * unit for value in (inside[0] if inside else mean).tolist())
+    return rounded(inside[0] if inside else mean, np.full(len(mean), span), 3)

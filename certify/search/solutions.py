@@ -14,13 +14,13 @@ from certify.model.stepping import FloatSteps
 from certify.provers.witnesses import floats_of
 from certify.search.candidates import Linearisation
 from certify.search.context import Context
-from certify.search.equilibria import DENSE_SIZE, kkt_points
+from certify.search.equilibria import kkt_points
+from certify.search.sizes import DENSE_SIZE, SMALL_SIZE
 from certify.search.trials import FAR, calls_of
 
 _FIRST_LOOK = 32
 _CYCLING_STEPS = 2048  # after which a run that is getting no nearer any solution is given up
 _TRAINING_WORK = 6.0
-_SMALL = 4  # variables, up to which Newton's method from many seeds misses little
 
 
 @dataclass(frozen=True)
@@ -41,10 +41,10 @@ def _solutions(context: Context) -> Floats:
     field, size = context.field, context.model.size
     start = None if context.request.start is None else floats_of(context.request.start)
     points = context.equilibria
-    if field.subproblem.nonsmooth is not None or (size <= _SMALL and not len(points)):
-        seeds = field.feasible(field.seeds(30 if size <= _SMALL else 2, start))
+    if field.subproblem.nonsmooth is not None or (size <= SMALL_SIZE and not len(points)):
+        seeds = field.feasible(field.seeds(30 if size <= SMALL_SIZE else 2, start))
         points = kkt_points(field.subproblem, seeds, field.half)
-    if _SMALL < size <= DENSE_SIZE and (not len(points) or (context.proved("rho") or 1) >= 0):
+    if SMALL_SIZE < size <= DENSE_SIZE and (not len(points) or (context.proved("rho") or 1) >= 0):
         points = np.vstack([points, *_trained(context, start)])
     inside = field.depth(points) >= -1e-9 * field.half.min()
     return field.in_order(points[inside] if inside.any() else points, start)

@@ -20,13 +20,13 @@ from certify.errors import InputError, Rejected, Unsupported
 from certify.methods.family import BATCH
 from certify.methods.method import Method, family_of
 from certify.search.context import Context, Findings
+from certify.search.sizes import LARGE_SIZE
 from certify.search.spectrum import DOUBLINGS, Spectrum
 from certify.search.stationary import proved_points
 
 _MAX_POINTS = 16  # at effort 1
 _SURVEYED = ("gda", "agda", "egm")  # when no method is named
-_SURVEYED_SIZE = 256  # with more variables, methods that nobody asked about cost seconds
-_SURVEYED_SOLVED = 64  # and so does Lyapunov's equation for each of them, with more coordinates than this
+_SURVEYED_SOLVED = 64  # With more coordinates, Lyapunov's equation for each surveyed method costs seconds.
 _VERDICTS: tuple[Literal["attracting", "unstable"], ...] = ("attracting", "unstable")
 _ONE = fmpq(1)
 
@@ -67,7 +67,7 @@ def _subject(method: Method, is_asked: bool) -> _Subject:
 def _subjects(context: Context) -> list[_Subject]:
     """Each takes those of the given settings that it has. Only an eta or a step that is left open is chosen."""
     request, problem = context.request, context.model.problem
-    surveys = request.method is None and context.model.size <= _SURVEYED_SIZE
+    surveys = request.method is None and context.model.size <= LARGE_SIZE
     chosen, subjects = {"eta": context.eta, "step": context.step}, []
     for name in dict.fromkeys(["ppm", *([request.method] if request.method else _SURVEYED * surveys)]):
         # An ODE has no family, and settings that are incomplete name no method.

@@ -34,6 +34,7 @@ from certify.errors import Rejected, Unsupported
 from certify.provers.sampling import snap
 from certify.provers.witnesses import floats_of
 from certify.search.context import Context, Findings
+from certify.search.rationals import rounded
 
 MAX_POINTS = 128
 _DEGENERATE_TRIES = 3  # a curve of zeros would otherwise fill the list
@@ -88,7 +89,7 @@ def _prove(context: Context, guess: Floats, allow_degenerate: bool) -> tuple[Poi
     boxed = next(_proved(context, _boxes(context, guess)), None)
     if context.model.size > EXACT_SIZE or not (boxed or allow_degenerate):
         return boxed, boxed is not None
-    half, sides = context.field.chart.half[: len(guess)], context.model.inner_box
+    half, sides = context.field.half, context.model.inner_box
     reaches = [1e-10] if boxed else [1e-10, 1e-5, 1e-2]
     rational = next(_proved(context, ((snap(guess, reach * half, sides), fmpq(0)) for reach in reaches)), None)
     if boxed or not rational:
@@ -107,7 +108,7 @@ def _proved(context: Context, boxes: Iterator[tuple[Vector, fmpq]]) -> Iterator[
 
 def _boxes(context: Context, guess: Floats) -> Iterator[tuple[Vector, fmpq]]:
     """Boxes a little wider than Newton's step from a short decimal centre."""
-    sizes = np.maximum(np.abs(guess), context.field.chart.half[: len(guess)])
+    sizes = np.maximum(np.abs(guess), context.field.half)
     center = rounded(guess, sizes, 13)
     with suppress(Rejected, Unsupported):
         step = _newton_step(context, center)
@@ -122,12 +123,6 @@ def _newton_step(context: Context, center: Vector) -> float:
         if math.isfinite(step):
             return step
     return newton_bounds(SmoothBox(context.search.checker, box), center)[0]
-
-
-def rounded(values: Floats, sizes: Floats, digits: int) -> Vector:
-    """Rounds each value to as many decimal places as give its size this many digits."""
-    units = [fmpq(10) ** (math.floor(math.log10(size or 1)) + 1 - digits) for size in sizes.tolist()]
-    return tuple((exact(value) / unit).round() * unit for value, unit in zip(values.tolist(), units))
 
 
 def _complete_list(context: Context, points: list[Point], unproved: int) -> StationaryPoints:
@@ -201,7 +196,7 @@ def subdivide(
 
 def _unlisted(context: Context, starts: Floats, points: Sequence[Point]) -> Floats:
     """Zeros that Newton's method reaches from the unsettled cells, and that the first look missed."""
-    field, half = context.field, context.field.chart.half[: context.model.size]
+    field, half = context.field, context.field.half
     guesses = starts[:: 1 + len(starts) // 1000]
     for _ in range(12):
         steps = (inverse(field.jacobian(guesses)).middle @ field(guesses)[..., None])[..., 0]

@@ -15,6 +15,7 @@ from certify.methods.scheme import start_scheme, step_scheme
 from certify.model.stepping import FloatOracles, FloatSteps
 from certify.search.candidates import Candidate, batched_rule
 from certify.search.context import Context
+from certify.search.sizes import SMALL_SIZE
 
 NEVER, ESCAPES = -1, -2
 FAR = 1e6  # in half-widths of the region: a run that gets this far is taken to diverge
@@ -25,7 +26,6 @@ _DIGITS = 4  # that a user is taken to want, once a run is near the solution
 _SAME_SHARE = 0.02
 _FIRST_STARTS = 14
 _PER_ROUND = 16  # candidates
-_CELL_SIZE = 4  # variables, up to which cells are what covers a region
 _NUDGE = 1e-7  # in half-widths of the region
 _MILD_STRETCH = 3  # of the gap between twins
 
@@ -115,7 +115,7 @@ def _tried(context: Context, group: list[Candidate], starts: Floats, solutions: 
     rule, numbers = batched_rule(family_of(group[0].name, model.problem), [one.values for one in group])
     oracles, owners = FloatOracles.of(model), np.repeat(np.arange(len(group)), len(starts))
     # Each run has a twin close beside it, where cells will be carried. Runs that spread apart need many cells.
-    twins = 1 + (len(starts) > 1 and model.size <= _CELL_SIZE)
+    twins = 1 + (len(starts) > 1 and model.size <= SMALL_SIZE)
     nudge = _NUDGE * half * np.cos(np.arange(len(owners))[:, None] + np.pi * np.arange(model.size) / model.size)
     stretch = np.ones(len(owners))
     horizons = np.array([min(_LONGEST_TRIAL, 200 + 12 * one.steps) for one in group])

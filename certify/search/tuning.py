@@ -17,8 +17,7 @@ from certify.provers.sampling import Chart, in_region
 from certify.provers.search import Search
 from certify.provers.work import affordable
 from certify.results.costs import proximal_cost
-
-DIRECT_SIZE = 16  # beyond this many variables only the rate from the constants is proved
+from certify.search.sizes import SAMPLED_SIZE
 
 
 class Tuning(NamedTuple):
@@ -80,7 +79,7 @@ def tune(jacobians: Floats, etas: list[fmpq], rho: float, beta: float) -> Tuning
             if options:
                 break  # alpha only falls as eta grows
             continue
-        if jacobians.shape[-1] <= DIRECT_SIZE:
+        if jacobians.shape[-1] <= SAMPLED_SIZE:
             options.append(Tuning(eta, *damp(prox)))
         else:
             constants = eta, exact(rho), eta * (1 / exact(float(t)) - 1)
@@ -99,7 +98,7 @@ def jacobians_at(search: Search, points: Floats) -> Floats:
 
 def region_samples(search: Search) -> Floats:
     model = search.model
-    if model.size > DIRECT_SIZE:
+    if model.size > SAMPLED_SIZE:
         return np.empty((0, model.ring.dimension))
     points = Chart(model.ring, model.region).samples(model.objective.depends_on(2), model.n, 90)
     points = points[:: -(-len(points) // affordable(model, len(points)))]
