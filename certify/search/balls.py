@@ -8,12 +8,17 @@ import numpy as np
 from flint import fmpq
 
 from certify.algebra.functions import Floats
+from certify.algebra.metric import lyapunov_norm
 from certify.algebra.rounding import float_nearest, short_below
 from certify.checker.claim import Vector
+from certify.checker.geometry import Norm
 from certify.provers.sampling import in_region
 from certify.provers.witnesses import floats_of
 from certify.search.equilibria import FloatField
+from certify.search.rationals import rational_norm
 
+# These are the widest balls that are tried where nothing limits them: when one ball is proved, and in a long retreat.
+MODEST_RADIUS, WIDE_RADIUS = fmpq(4), fmpq(100)
 _FITTING_STEPS = 6
 _SHARPNESS = 10  # of the soft maximum
 
@@ -25,6 +30,17 @@ def directions(size: int, count: int) -> Floats:
         return np.column_stack([np.cos(angles), np.sin(angles)])
     random = np.random.default_rng(0).normal(size=(count, size))
     return np.vstack([np.eye(size), -np.eye(size), random / np.linalg.norm(random, axis=1, keepdims=True)])
+
+
+def on_spheres(center: Floats, radii: Floats, rays: Floats) -> Floats:
+    """One point a row: all the rays at the first radius, then all at the next."""
+    return (center + radii[:, None, None] * rays).reshape(-1, len(center))
+
+
+def contracting_norm(step: Floats, radius: float, slack: float) -> Norm:
+    """A norm in which the step's gain exceeds its spectral radius by at most this share of the gap to 1, or None."""
+    floats = lyapunov_norm(step, radius + slack * (1 - radius))
+    return None if floats is None else rational_norm(floats, slack * (1 - radius))
 
 
 def unit_map(norm: Floats | None, size: int) -> Floats:
@@ -48,11 +64,8 @@ def fitted_basis(jacobians: Floats, basis: Floats) -> Floats:
     return basis
 
 
-def largest_radius(field: FloatField, center: Vector, norm: Floats | None = None) -> fmpq | None:
-    """The ball must fit in the region and the constraints, clear of kinks. None means that nothing limits it.
-
-    Against a box, the radius is exact.
-    """
+def largest_radius(field: FloatField, center: Vector, if_unlimited: fmpq, norm: Floats | None = None) -> fmpq:
+    """The ball must fit in the region and the constraints, clear of kinks. Against a box, the radius is exact."""
     model = field.model
     sides = list(enumerate(model.inner_box[: model.size]))
     for constraint in model.problem.constraints:
@@ -64,7 +77,7 @@ def largest_radius(field: FloatField, center: Vector, norm: Floats | None = None
         reach = np.sqrt(np.linalg.inv(norm).diagonal())
         limits = [short_below(float_nearest(gap) / reach[index] * (1 - 1e-6)) for index, gap in gaps]
     curved = _radial_limit(field, floats_of(center), norm)
-    return min([*limits, *([short_below(curved, 4)] if math.isfinite(curved) else [])], default=None)
+    return min([*limits, *([short_below(curved, 4)] if math.isfinite(curved) else [])], default=if_unlimited)
 
 
 def _radial_limit(field: FloatField, center: Floats, norm: Floats | None) -> float:

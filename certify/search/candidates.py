@@ -14,11 +14,11 @@ from certify.algebra.functions import Floats
 from certify.algebra.rounding import float_nearest, short_below
 from certify.methods.family import Family
 from certify.methods.method import Method, family_of, rule_of, symbols_of
-from certify.methods.scheme import Scheme, step_scheme
+from certify.methods.scheme import step_scheme
 from certify.problem import parse_number
 from certify.results.costs import steps_per_digit
 from certify.search.context import Context
-from certify.search.linear_fields import LinearArithmetic
+from certify.search.linear_fields import spectral_radii, treats_players_alike
 
 _LONGEST_STEP = 4.0  # in units of 1/norm(J) at the solution; no method here is stable beyond it
 _STEP_RATIO = 1.25
@@ -35,6 +35,11 @@ class Candidate:
     steps: float  # for a digit, at the solution that attracts it most
     evaluations: float  # in a step
     has_memory: bool
+
+    @property
+    def is_plain(self) -> bool:
+        """It has one step size and no memory."""
+        return not self.has_memory and "step_max" not in self.values
 
     @property
     def cost(self) -> float:
@@ -81,14 +86,14 @@ class Linearisation:
         ratios = {float_nearest(row["step_max"] / row["step"]) if "step_max" in row else 1.0 for row in rows}
         alike = [{name: value for name, value in row.items() if name != "step_max"} for row in rows]
         scheme = step_scheme(*batched_rule(family, alike))
-        if len(ratios) == 1 and _treats_players_alike(scheme):
+        if len(ratios) == 1 and treats_players_alike(scheme):
             # Two step sizes are one step on a rescaled field, and then each of its eigenvalues can be taken alone.
-            return _spectral_radii(scheme, self._spectrum(ratios.pop())[:, None, None], 1, len(rows))
+            return spectral_radii(scheme, self._spectrum(ratios.pop())[:, None, None], 1, len(rows))
         scheme = step_scheme(*batched_rule(family, rows))
         if (work := 10 * len(rows) * (size * scheme.slots) ** 3) > _DENSE_WORK and len(rows) > 1:
             return np.full(len(rows), np.inf)
         self._context.search.spend(work / 2e9)
-        return _spectral_radii(scheme, self.jacobian[None], self._split, len(rows))
+        return spectral_radii(scheme, self.jacobian[None], self._split, len(rows))
 
     def _spectrum(self, ratio: float) -> Any:
         if ratio not in self._spectra:
@@ -102,32 +107,6 @@ class Linearisation:
 def _range_of(columns: Floats) -> Floats:
     vectors, sizes, _ = np.linalg.svd(columns, full_matrices=False)
     return vectors[:, sizes > 1e-9]
-
-
-def _treats_players_alike(scheme: Scheme) -> bool:
-    combinations = (*scheme.outputs, *(one for call in scheme.calls for one in call.inputs))
-    return all(np.array_equal(_floats(x), _floats(y)) for one in combinations for x, y in one.values())
-
-
-def _floats(weight: Any) -> Floats:
-    return np.reshape(weight if isinstance(weight, np.ndarray) else float_nearest(weight), (-1, 1, 1, 1))
-
-
-def _spectral_radii(scheme: Scheme, jacobians: Any, split: int, count: int) -> Floats:
-    """The greatest over the Jacobians, for each setting. A value has the axes (settings, Jacobians, rows, state)."""
-    size = jacobians.shape[-1]
-    of_min_player = (np.arange(size) < split)[:, None]
-    arithmetic = LinearArithmetic(
-        lambda weights: np.where(of_min_player, *map(_floats, weights)),
-        lambda value: jacobians @ value,
-        lambda eta, value: np.linalg.pinv(np.eye(size) + jacobians / _floats(eta)) @ value,
-    )
-    state = np.split(np.eye(size * scheme.slots), scheme.slots)
-    shape = (count, len(jacobians), size, size * scheme.slots)
-    blocks = [np.broadcast_to(block, shape) for block in scheme.run(state, arithmetic)]
-    matrices = np.nan_to_num(np.concatenate(blocks, axis=2), nan=1e100, posinf=1e100, neginf=-1e100)
-    values = matrices[..., 0] if matrices.shape[-1] == 1 else np.linalg.eigvals(matrices)
-    return np.abs(values).max(axis=(1, 2))
 
 
 def candidates(

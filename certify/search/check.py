@@ -54,7 +54,7 @@ _CUT = "The time limit cut the search short, so a faster machine or a longer lim
 def _damped_ppm(context: Context) -> Findings:
     if not context.request.wants("ppm"):
         # Whatever the method, a basin for PPM is what tells the weak regime from the moderate one.
-        undominated = all((context.proved(side) or 0) <= 0 for side in ("alpha_x", "alpha_y"))
+        undominated = not (context.is_positive("alpha_x") or context.is_positive("alpha_y"))
         plain = replace(context, request=Request(eta=context.eta))
         return Findings(local_ppm.find(plain).accepted[:1] if undominated else [])
     whole = ppm.find(context)
@@ -91,7 +91,8 @@ def check(context: Context, briefly: bool = False) -> Analysis:
             general = _run(context, "the general theorems", methods.find)
         # Unless PPM is wanted, its search only tells the regime.
         wanted = [name for name in _GUARANTEES if name != "damped PPM" or request.wants("ppm") or not briefly]
-        found = [_run(_with_defaults(context), name, _GUARANTEES[name]) for name in wanted]
+        completed = _with_defaults(context)
+        found = [_run(completed, name, _GUARANTEES[name]) for name in wanted]
         found += [monotone.beyond(context, convex, [general, *found]), mirrored]
         guarantees = [item for findings in (*found, general) for item in findings.accepted]
         leaders = general.leaders if isinstance(general, methods.Choice) else []
@@ -129,7 +130,7 @@ def check(context: Context, briefly: bool = False) -> Analysis:
 
 def _general_share(context: Context) -> float:
     """Of the work left. More is kept back for following a start, and for PPM unless a large model rules that out."""
-    is_hopeless = context.model.size > LARGE_SIZE and (context.proved("alpha") or 0) <= 0
+    is_hopeless = context.model.size > LARGE_SIZE and not context.is_positive("alpha")
     return 0.4 if context.request.starts or (context.request.asks_about("ppm") and not is_hopeless) else 0.8
 
 
@@ -305,7 +306,7 @@ def _obstacles(context: Context, analysis: Analysis, advise: bool) -> list[str]:
     model, brackets, rho = context.model, context.brackets, context.proved("rho")
     if rho is None:
         return [f"Weak convexity is not proved: {brackets['rho'].reason}."]
-    if (context.proved("alpha") or 0) > 0 or rho <= 0 or not model.has_objective:
+    if context.is_positive("alpha") or rho <= 0 or not model.has_objective:
         return []
     side = min(
         "xy", key=lambda side: (brackets[f"alpha_{side}"].claim.upper is None, brackets[f"alpha_{side}"].claim.upper)

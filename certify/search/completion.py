@@ -141,10 +141,7 @@ class Completion:
         claim = replace(self._claim, share=share, limit=self._limit())
         if LOCAL_PROX in self.terms.assumes:
             claim = replace(claim, prox=self.prox)
-        for attempt in (claim, replace(claim, limit=None)):
-            with suppress(Rejected):
-                return self.context.search.accept(attempt)
-        return self.plain
+        return self.context.first_accepted([claim, replace(claim, limit=None)]) or self.plain
 
     def _limit(self) -> Limit | None:
         context, model, size = self.context, self.model, self.model.size

@@ -45,7 +45,7 @@ _FEW_FACES = 16  # worth checking even when strong monotonicity already gives a 
 
 def find(context: Context) -> Findings:
     model, request, findings = context.model, context.request, Findings()
-    if not (model.problem.constraints or model.kinks) or not request.wants("ppm"):
+    if not context.has_constraints_or_kinks or not request.wants("ppm"):
         return findings
     with context.search.limited(_WORK * context.effort * (1 if model.size <= 2 else 2)):
         method = Method.of("ppm", {"eta": request.eta or context.eta, "lambda": request.damping or fmpq(1)})
@@ -108,14 +108,14 @@ def _some_eta(context: Context, rho: fmpq | None, local: bool, limit: int, findi
     for eta in etas:
         if eta > max(rho, 0) and (tried is None or (eta < tried and context.search.work_left > 0)):
             try:
-                return _Attempt(context, eta, rho, local).run(limit, findings)
+                return _FaceSearch(context, eta, rho, local).run(limit, findings)
             except Rejected as reason:
                 failure, tried = reason, eta
     raise failure
 
 
 @dataclass
-class _Attempt:
+class _FaceSearch:
     context: Context
     eta: fmpq
     rho: fmpq

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Callable, Hashable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from functools import cached_property, wraps
+from typing import Any, TypeVar, TypeVarTuple
 
-import numpy as np
 from flint import fmpq
 
 from certify.algebra.functions import Floats
@@ -17,9 +18,13 @@ from certify.errors import SHORT_OF_TIME, Rejected, Unsupported
 from certify.model.model import Model
 from certify.provers.brackets import Bracket
 from certify.provers.search import Search
+from certify.provers.witnesses import floats_of
 from certify.provers.work import field_operations
 from certify.results.request import Request as Request
 from certify.search.equilibria import FloatField, equilibria
+
+_Arguments = TypeVarTuple("_Arguments")
+_Result = TypeVar("_Result")
 
 
 @dataclass
@@ -45,7 +50,7 @@ class Context:
     brackets: dict[str, Bracket]  # on the whole region, by quantity
     effort: float = 1.0  # scales each family's usual time
     tol: float = 1e-4
-    memo: dict[Any, Any] = dataclasses.field(default_factory=dict)  # work that families share
+    memo: dict[Hashable, Any] = dataclasses.field(default_factory=dict)  # work that families share
     notes: list[str] = dataclasses.field(default_factory=list)  # on how the request was read
 
     @property
@@ -55,6 +60,18 @@ class Context:
     @property
     def is_whole_space(self) -> bool:
         return self.model.region == self.model.everywhere and not self.model.problem.constraints
+
+    @property
+    def has_constraints_or_kinks(self) -> bool:
+        return bool(self.model.problem.constraints or self.model.kinks)
+
+    @property
+    def is_convex_concave(self) -> bool:
+        rho = self.proved("rho")
+        return rho is not None and rho <= 0
+
+    def is_positive(self, quantity: str) -> bool:
+        return (self.proved(quantity) or 0) > 0
 
     def proved(self, quantity: str) -> fmpq | None:
         """The proved side: upper for rho and beta, lower for the rest."""
@@ -78,6 +95,16 @@ class Context:
             raise Unsupported(SHORT_OF_TIME)
         self.search.spend(work)
 
+    def first_accepted(self, claims: Iterable[Claim]) -> Accepted | None:
+        for claim in claims:
+            with suppress(Rejected):
+                return self.search.accept(claim)
+        return None
+
+    @cached_property
+    def start(self) -> Floats | None:
+        return None if self.request.start is None else floats_of(self.request.start)
+
     @cached_property
     def field(self) -> FloatField:
         return FloatField(self.model)
@@ -85,5 +112,16 @@ class Context:
     @cached_property
     def equilibria(self) -> Floats:
         """Observed stationary points in the region, one a row; the nearest to the start, or the deepest, first."""
-        start = None if self.request.start is None else np.array([float(value) for value in self.request.start])
-        return equilibria(self.field, start)
+        return equilibria(self.field, self.start)
+
+
+def once(find: Callable[[Context, *_Arguments], _Result]) -> Callable[[Context, *_Arguments], _Result]:
+    """Keeps each result in the context's memo, so that the families share the work."""
+
+    @wraps(find)
+    def remembered(context: Context, /, *arguments: *_Arguments) -> _Result:
+        if (find, arguments) not in context.memo:
+            context.memo[find, arguments] = find(context, *arguments)
+        return context.memo[find, arguments]
+
+    return remembered

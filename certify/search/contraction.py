@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from certify.algebra.enclosure import Enclosure
 from certify.algebra.functions import Floats
-from certify.algebra.metric import Metric, lyapunov_norm
+from certify.algebra.metric import Metric
 from certify.algebra.rounding import exact, float_nearest, short_above, short_below
 from certify.checker.checker import Accepted
 from certify.checker.claim import Vector
@@ -28,7 +28,7 @@ from certify.errors import Rejected, Unsupported
 from certify.methods.method import Method
 from certify.model.stepping import EnclosedSteps, FloatSteps
 from certify.provers.work import data_rows
-from certify.search.balls import directions, fitted_basis, largest_radius
+from certify.search.balls import MODEST_RADIUS, contracting_norm, directions, fitted_basis, largest_radius, on_spheres
 from certify.search.context import Context
 from certify.search.rationals import rational_center, rational_norm, short_rate
 from certify.search.sizes import LEMMA_SIZE, LYAPUNOV_SIZE
@@ -42,7 +42,6 @@ _RADII, _RAYS = 30, 24  # of the points that are sampled for a wider ball
 _WIDTH_WEIGHT = 3  # A ball twice as wide is worth eight times the steps.
 _REFITS = 3
 _LEMMA_WORK = 0.25  # for one ball, at effort 1
-_UNBOUNDED = 4  # the widest ball that is tried by lemmas where the region sets no limit
 
 
 def enclosure_work(steps: EnclosedSteps, rows: int) -> float:
@@ -74,11 +73,11 @@ def prove(
 ) -> Accepted | None:
     """With `widen`, a small problem goes on to a larger ball, by lemmas."""
     with suppress(Rejected, Unsupported, np.linalg.LinAlgError):
-        return _Finder(context, method, point, prox).best(widen)
+        return _ContractionSearch(context, method, point, prox).best(widen)
     return None
 
 
-class _Finder:
+class _ContractionSearch:
     def __init__(self, context: Context, method: Method, point: Floats, prox: WeakConvexity | None) -> None:
         self.context, self.search, self.model = context, context.search, context.model
         self.method, self.prox, self.steps = method, prox, steps_of(self.search.checker, method, prox)
@@ -120,10 +119,7 @@ class _Finder:
         if gain < 1 and not (self.is_affine and gain > radius + share * (1 - radius)):
             yield None, Metric(size), gain, short_rate((gain + share * (1 - gain)) ** 2)
         for slack in slacks if size <= LYAPUNOV_SIZE and radius < 1 else ():
-            floats = (
-                lyapunov_norm(jacobian, radius + slack * (1 - radius)) if gain > radius + slack * (1 - radius) else None
-            )
-            if floats is not None and (norm := rational_norm(floats, slack * (1 - radius))):
+            if gain > radius + slack * (1 - radius) and (norm := contracting_norm(jacobian, radius, slack)):
                 with suppress(Rejected):
                     metric = Metric(size, norm)
                     own = float(metric.gain(Enclosure.point(jacobian[None]))[0])
@@ -137,18 +133,13 @@ class _Finder:
     def _enclosed_ball(self, norm: Norm, metric: Metric, gain: float, rate: fmpq) -> _Ball | None:
         """The gain grows about in proportion to the radius, until a constraint or a kink is met."""
         model, allowed = self.model, math.sqrt(float_nearest(rate))
-        if (
-            self.is_affine
-            and not (model.problem.constraints or model.kinks)
-            and (not self.prox or self.prox.everywhere)
-        ):
+        if self.is_affine and not self.context.has_constraints_or_kinks and (not self.prox or self.prox.everywhere):
             return _Ball(norm, metric, rate, math.inf)
         scale = float(self.context.field.half.max())
         good, bad, radius = 0.0, 100 * scale, scale * (1e-2 if model.size <= LEMMA_SIZE or self.is_affine else 1e-5)
         for round_ in range(3 * _ROUNDS):
-            rise = (metric.gain(self._jacobian(box_of_ball(self.enclosed, metric, radius)))[0] - gain) / (
-                allowed - gain
-            )
+            gain_on_ball = metric.gain(self._jacobian(box_of_ball(self.enclosed, metric, radius)))[0]
+            rise = (gain_on_ball - gain) / (allowed - gain)
             good, bad = (radius, bad) if rise < 0.97 else (good, radius)
             settled = 0.75 < rise < 0.97 or bad < 1.3 * good or round_ >= _ROUNDS or self.search.work_left <= 0
             if good and settled:
@@ -200,7 +191,7 @@ class _Finder:
 
     def _spheres(self, metric: Metric, radii: Floats) -> Floats:
         rays = directions(metric.size, _RAYS) @ metric.unit_ball().middle.T
-        return (self.enclosed.middle + radii[:, None, None] * rays).reshape(-1, metric.size)
+        return on_spheres(self.enclosed.middle, radii, rays)
 
     def _refitted(self, ball: _Ball) -> _Ball:
         """In turn, the norm is fitted to the Jacobians on the ball, and the ball to the norm."""
@@ -217,8 +208,8 @@ class _Finder:
         return ball
 
     def _limit(self, metric: Metric) -> fmpq:
-        limit = largest_radius(self.context.field, self.center, None if metric.is_euclidean else metric.weights())
-        return fmpq(_UNBOUNDED) if limit is None else limit
+        norm = None if metric.is_euclidean else metric.weights()
+        return largest_radius(self.context.field, self.center, MODEST_RADIUS, norm)
 
     def _reaches(self, points: Floats, metric: Metric) -> Floats:
         """How far from the centre the intermediate points of a step are."""

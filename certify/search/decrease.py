@@ -50,7 +50,7 @@ def widen(context: Context, method: Method, trap: Trap) -> Decrease | None:
 
 def widest_settings(context: Context, options: Sequence[Candidate], point: Floats) -> Candidate | None:
     """The cheapest of those whose Euclidean ball is about the widest, or holds the whole region."""
-    plain = [one for one in options if not one.has_memory and "step_max" not in one.values]
+    plain = [one for one in options if one.is_plain]
     plain = [one for one in plain if one.cost <= _COSTLIEST * min(other.cost for other in plain)]
     center, half = rational_center(context.field, point, 1e-13), context.field.half
     inner, radii = 1e-6 * float(half.min()), []

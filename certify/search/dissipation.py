@@ -1,4 +1,4 @@
-"""Guarantees by dissipation: for a given method, and the settings that give the best one."""
+"""Guarantees by dissipation for a method whose settings are given."""
 
 from __future__ import annotations
 
@@ -20,7 +20,6 @@ from certify.search.dissipation_domains import Domain, ball_domains, whole_domai
 from certify.search.dissipation_matrix import MATRIX_ADVANTAGE, by_matrices, with_overshoot
 from certify.search.dissipation_noise import noise_floor
 from certify.search.dissipation_scalar import ScalarProgram
-from certify.search.dissipation_settings import propose as propose
 from certify.search.rationals import rational_center
 from certify.search.sizes import LOCATED_SIZE
 from certify.search.solutions import observed_solutions
@@ -31,23 +30,17 @@ def prove(context: Context, method: Method, balls: bool = True) -> Accepted | No
     if not method.is_linear:
         return None
     with np.errstate(all="ignore"):
-        if method.batch:
-            return noise_floor(context, method)
-        for claims in _claims(context, method, balls):
-            for claim in claims:
-                with suppress(Rejected):
-                    return context.search.accept(claim)
-    return None
+        return noise_floor(context, method) if method.batch else context.first_accepted(_claims(context, method, balls))
 
 
-def _claims(context: Context, method: Method, balls: bool) -> Iterator[list[Dissipation]]:
-    """A list of claims for each set. The widest set comes first, and so does its best claim."""
+def _claims(context: Context, method: Method, balls: bool) -> Iterator[Dissipation]:
+    """The widest set comes first, and on each set the best claim does."""
     with suppress(Rejected, Unsupported):
-        yield _everywhere(context, Setting(context.model, method))
+        yield from _everywhere(context, Setting(context.model, method))
     with suppress(Rejected, Unsupported):
         setting = Setting(context.model, method, on_ball=True)
         for domain in ball_domains(context) if balls and setting.starts_at_rest and not setting.has_prox else ():
-            yield _on_ball(domain, setting)
+            yield from _on_ball(domain, setting)
 
 
 def _everywhere(context: Context, setting: Setting) -> list[Dissipation]:
@@ -96,7 +89,7 @@ def _pruned(claim: Dissipation) -> Dissipation:
 
 def _located(context: Context, claim: Dissipation) -> Dissipation:
     with suppress(Rejected, Unsupported):
-        if not (context.model.problem.constraints or context.model.kinks) and len(context.equilibria):
+        if not context.has_constraints_or_kinks and len(context.equilibria):
             center = rational_center(context.field, context.equilibria[0])
             return replace(claim, solution=_solution(context, claim, center))
     return claim

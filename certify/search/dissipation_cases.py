@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -15,7 +14,7 @@ from certify.algebra.rounding import float_nearest
 from certify.checker.theorems.dissipation import Dissipation, Multipliers
 from certify.checker.theorems.dissipation_constants import Constants
 from certify.methods.method import Method
-from certify.search.linear_fields import LinearArithmetic
+from certify.search.linear_fields import spectral_radii
 from certify.search.rationals import short_rate
 
 RATE_DIGITS = 5  # The semidefinite programs find a rate to about this many.
@@ -69,23 +68,9 @@ def proximal_closed_form(method: Method, constants: Constants) -> Dissipation | 
     )
 
 
-def matrix_rates(method: Method, jacobians: Any, sizes: Sequence[int]) -> Any:
-    """The squared spectral radius of the step, for each Jacobian. `sizes` counts each player's coordinates."""
-    size = jacobians.shape[-1]
-    arithmetic = LinearArithmetic(
-        lambda weights: np.repeat([float_nearest(weight) for weight in weights], sizes)[:, None],
-        lambda value: jacobians @ value,
-        lambda eta, value: np.linalg.solve(np.eye(size) + jacobians / float_nearest(eta), value),
-    )
-    state = np.broadcast_to(np.eye(method.slots * size), (len(jacobians), *(method.slots * size,) * 2))
-    step = np.concatenate(method.step.run(np.split(state, method.slots, axis=1), arithmetic), axis=1)
-    finite = np.isfinite(step).all(axis=(1, 2))
-    return np.where(finite, np.abs(np.linalg.eigvals(np.nan_to_num(step))).max(axis=1) ** 2, np.inf)
-
-
 def linear_rate(method: Method, constants: Constants) -> float:
     """The worst rate on a sample of the linear fields in the plane that obey the constants. No proof can better it."""
-    return float(matrix_rates(method, _linear_fields(constants), (1, 1)).max(initial=0.0))
+    return float(spectral_radii(method.step, _linear_fields(constants), 1)[0] ** 2)
 
 
 @lru_cache(maxsize=8)

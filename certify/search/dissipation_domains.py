@@ -16,7 +16,7 @@ from certify.algebra.functions import Floats
 from certify.algebra.rounding import float_nearest, short_above, short_below
 from certify.checker.claim import Ball
 from certify.checker.geometry import require_inside
-from certify.checker.rules.subdivision import MAX_AXES, split_axes
+from certify.checker.rules.subdivision import split_axes
 from certify.checker.theorems.dissipation_constants import SIDES, Constants, Dominant, InBand, InDisc, curvature_of
 from certify.conditions.curvature import Dominance, HessianBound
 from certify.conditions.pairs import Band, Disc, simplices_of, tangent_projector
@@ -27,15 +27,16 @@ from certify.model.task import Condition
 from certify.provers.sampling import Chart, in_region
 from certify.provers.witnesses import floats_of
 from certify.provers.work import EASY_AXES, affordable
-from certify.search.balls import largest_radius
-from certify.search.context import Context
+from certify.search.balls import WIDE_RADIUS, largest_radius
+from certify.search.context import Context, once
 from certify.search.dissipation_matrix import is_definite
+from certify.search.lemmas import attainable
 from certify.search.rationals import plain_below, rational_center
 from certify.search.sizes import MATRIX_SIZE
+from certify.search.tuning import jacobians_at
 
 _SAMPLED_ENTRIES = 200_000  # in all the sample Jacobians of one set
 _WORK = 0.2  # for one constant on a ball, at effort 1
-_UNBOUNDED_RADIUS = fmpq(100)
 
 
 class Domain:
@@ -63,8 +64,7 @@ class Domain:
             points = np.vstack([points, np.concatenate([floats_of(self.ball.center), chart.centre[model.size :]])])
         if model.field.is_affine and not model.problem.ranges:
             points = chart.centre[None]
-        jacobians = model.field.jacobians(points)
-        return jacobians[np.isfinite(jacobians).all(axis=(1, 2))]
+        return jacobians_at(model, points)
 
     @cached_property
     def jacobians(self) -> Floats:
@@ -125,12 +125,10 @@ class Domain:
         search, model = self.context.search, self.model
         if search.work_left <= 0:
             return None
-        # Where subdivision cannot sharpen the first bound, a search for the worst point is time lost.
-        rough = len(model.smooth_part.depends_on(2)) > MAX_AXES
         region = model.region if self._inherits and not model.kinks else self.region
         work = min(_WORK * self.context.effort * (1 if self.ball else 4), search.work_left / 2)
         with search.limited(work, solver=self.ball is None and self.context.effort > 2):
-            return search.best(conditions, region, search.goal(1e9 if rough else tolerance), without_kinks=True).bound
+            return search.best(conditions, region, attainable(search, tolerance), without_kinks=True).bound
 
     @cached_property
     def basic(self) -> Constants:
@@ -213,8 +211,14 @@ class Domain:
         return () if bound is None else (InDisc(step, bound),)
 
 
+@once
 def whole_domain(context: Context, region: Region) -> Domain:
-    return context.memo.setdefault(("dissipation", region), Domain(context, region))
+    return Domain(context, region)
+
+
+@once
+def _ball_domain(context: Context, ball: Ball, inherits: bool) -> Domain:
+    return Domain(context, require_inside(context.search.checker, ball), ball, inherits)
 
 
 def ball_domains(context: Context) -> Iterator[Domain]:
@@ -223,17 +227,11 @@ def ball_domains(context: Context) -> Iterator[Domain]:
     if not len(context.equilibria):
         return
     center = rational_center(context.field, context.equilibria[0])
-    largest = largest_radius(context.field, center)
-    largest = _UNBOUNDED_RADIUS if largest is None else largest
+    largest = largest_radius(context.field, center, WIDE_RADIUS)
     shrinks = (4, 16, 64) if model.size <= MATRIX_SIZE else (4, 32) if named else ()
     if context.request.starts is not None and model.size <= MATRIX_SIZE:
         shrinks = ()  # the start can be carried to a small ball instead
     for shrink in (1, *shrinks) if largest > 0 else ():
         ball = Ball(center, largest if shrink == 1 else short_below(largest / shrink, 3))
-        if ("dissipation", ball) not in context.memo:
-            try:
-                region = require_inside(context.search.checker, ball)
-            except (Rejected, Unsupported):
-                continue
-            context.memo["dissipation", ball] = Domain(context, region, ball, inherits=shrink == 1)
-        yield context.memo["dissipation", ball]
+        with suppress(Rejected, Unsupported):
+            yield _ball_domain(context, ball, shrink == 1)

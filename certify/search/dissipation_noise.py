@@ -17,8 +17,8 @@ from certify.checker.theorems.dissipation_constants import Constants
 from certify.checker.theorems.dissipation_noise import NoiseFloor, NoiseTerms, RowSpread
 from certify.errors import Rejected, Unsupported
 from certify.methods.method import Method
-from certify.model.stepping import FloatSteps
-from certify.search.context import Context
+from certify.provers.witnesses import floats_of
+from certify.search.context import Context, once
 from certify.search.dissipation_domains import whole_domain
 from certify.search.dissipation_matrix import (
     Weighting,
@@ -31,6 +31,7 @@ from certify.search.dissipation_matrix import (
     weightings,
 )
 from certify.search.dissipation_scalar import ScalarProgram, as_stored
+from certify.search.trials import last_iterate
 
 _SPARE = 1e-3  # kept in the inequality, beside the squared distance's weight of 1
 _GROWTH = 1.02  # each round's weights of the noise exceed what the last round needed by this factor
@@ -48,14 +49,12 @@ class _Solved(NamedTuple):
     split: fmpq
 
 
+@once
 def noise_floor(context: Context, method: Method) -> Accepted | None:
-    key = "noise floor", method
-    if key not in context.memo:
-        context.memo[key] = None
+    with suppress(Rejected, Unsupported):
         if is_affordable(context, method):
-            with suppress(Rejected, Unsupported):
-                context.memo[key] = _MeanSquare(context, Setting(context.model, method)).prove()
-    return context.memo[key]
+            return _MeanSquare(context, Setting(context.model, method)).prove()
+    return None
 
 
 class _MeanSquare:
@@ -88,12 +87,8 @@ class _MeanSquare:
         context, model = self._context, self._context.model
         if not any(self._setting.confined) and len(context.equilibria):
             return context.equilibria[0]
-        steps = FloatSteps(model, self._mean.method)
-        state = steps.start(np.array([[float_nearest(value) for value in context.search.point[: model.size]]]))
-        for _ in range(_SETTLING_STEPS):
-            state = steps.step(state)
-        context.search.spend(context.float_work(_SETTLING_STEPS, 1))
-        return np.nan_to_num(state[0, : model.size])
+        start = floats_of(context.search.point[: model.size])
+        return np.nan_to_num(last_iterate(context, self._mean.method, start, _SETTLING_STEPS))
 
     def prove(self) -> Accepted | None:
         search, guess = self._context.search, tuple(map(exact, self._guess().tolist()))

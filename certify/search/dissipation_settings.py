@@ -13,11 +13,12 @@ from certify.checker.theorems.dissipation_constants import Constants
 from certify.errors import InputError, Rejected, Unsupported
 from certify.methods.method import CUSTOM, Method, family_of
 from certify.search.context import Context
-from certify.search.dissipation_cases import egm_gap, linear_rate, matrix_rates
+from certify.search.dissipation_cases import egm_gap, linear_rate
 from certify.search.dissipation_domains import Domain, ball_domains, whole_domain
 from certify.search.dissipation_matrix import MATRIX_ADVANTAGE, by_matrices, is_affordable
 from certify.search.dissipation_noise import noise_floor
 from certify.search.dissipation_scalar import ScalarProgram
+from certify.search.linear_fields import spectral_radii
 
 _STEPS = (0.1, 0.3, 0.5, 0.7, 0.8, 0.9)  # times 1/beta, and halved for a method with one evaluation a step
 _DAMPINGS = (fmpq(1), fmpq(1, 2), fmpq(1, 4), fmpq(1, 10), fmpq(1, 50))
@@ -80,7 +81,7 @@ def _tuned_to_matrix(domain: Domain, name: str, least_gap: float) -> Rated | Non
     rates: list[float] = []
     for method in methods:  # from the longest step, until shorter ones are slower
         context.search.spend((model.size * method.slots / 1000) ** 2)
-        rates.append(matrix_rates(method, domain.jacobians[:1], (model.n, model.m))[0])
+        rates.append(spectral_radii(method.step, domain.jacobians[:1], model.n)[0] ** 2)
         if min(rates) < min(rates[-1], 1):
             break
     for place in (

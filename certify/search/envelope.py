@@ -11,7 +11,7 @@ from certify.algebra.rounding import exact, short_above
 from certify.checker.theorems.envelope import ConvexEnvelope, EnvelopeConstants
 from certify.conditions.envelope import CurvatureCap, Interaction
 from certify.search.context import Context, Findings
-from certify.search.minty_survey import prove
+from certify.search.lemmas import meets
 from certify.search.rationals import plain_above
 from certify.search.sizes import MATRIX_SIZE, SMALL_SIZE
 
@@ -32,7 +32,7 @@ def find(context: Context) -> Findings:
     # The test implies alpha >= 0.
     if rho is None or rho >= eta or (alpha or 0) < 0 or context.request.method not in (None, "ppm"):
         return findings
-    if model.problem.constraints or model.kinks or not (model.n and model.m) or model.size > MATRIX_SIZE:
+    if context.has_constraints_or_kinks or not (model.n and model.m) or model.size > MATRIX_SIZE:
         return findings
     caps = [CurvatureCap("x"), CurvatureCap("y")]
     work = _WORK * context.effort / (1 if model.size <= SMALL_SIZE else 4)
@@ -47,7 +47,7 @@ def find(context: Context) -> Findings:
             if bound is None:
                 break
             cap = plain_above(-bound)
-            if prove(search, _tests(eta + cap), model.region, search.goal(target=fmpq(0))):
+            if meets(search, _tests(eta + cap), model.region, search.goal(target=fmpq(0))):
                 findings.attempt(search, ConvexEnvelope(eta, cap))
                 break
     return findings

@@ -8,11 +8,14 @@ from dataclasses import replace
 import numpy as np
 from flint import fmpq
 
-from certify.algebra.definite import Rationals, to_flint
+from certify.algebra.definite import to_flint
 from certify.algebra.functions import Floats
 from certify.checker.claim import Vector
+from certify.conditions.curvature import Curvature
 from certify.model.implicit import Subproblem
+from certify.model.jets import ExactJet, rational
 from certify.model.model import Model
+from certify.model.region import Region
 from certify.model.stepping import FloatOracles
 from certify.provers.sampling import Chart, margins
 from certify.provers.work import affordable
@@ -36,6 +39,13 @@ class FloatField:
     def with_parameters(self, points: Floats) -> Floats:
         parameters = self.chart.centre[self.model.size :]
         return np.hstack([points, np.tile(parameters, (len(points), 1))]) if len(parameters) else points
+
+    def across_ranges(self, points: Floats, places: tuple[int, ...]) -> Floats:
+        """Appends the parameters that range, each at a random one of these places: -1 and 1 are its ends."""
+        points, half = self.with_parameters(points), self.chart.half[self.model.size :]
+        if len(points) > 1 and len(half):
+            points[:, self.model.size :] += half * np.random.default_rng(0).choice(places, (len(points), len(half)))
+        return points
 
     def __call__(self, points: Floats) -> Floats:
         values, nonsmooth = self.subproblem.field(points), self.subproblem.nonsmooth
@@ -68,12 +78,19 @@ class FloatField:
         """The distinct ones: the nearest to the start, or else the deepest in the region, first."""
         away = np.linalg.norm(points - (self.center if start is None else start), axis=1)
         order = np.argsort(away) if start is not None else np.lexsort((away, -self.depth(points).round(9)))
-        distinct: list[Floats] = []
-        for point in points[order]:
-            apart = not distinct or (np.abs(point - distinct) / self.half).max(axis=1).min() > _SAME_POINT
-            if apart and len(distinct) < _MOST_POINTS:
-                distinct.append(point)
-        return np.array(distinct).reshape(-1, self.model.size)
+        return self.distinct(points[order], _SAME_POINT, _MOST_POINTS)
+
+    def distances(self, points: Floats, others: Floats) -> Floats:
+        """How far each point is from the nearest of the others, in half-widths of the region."""
+        return np.abs((points[:, None] - others) / self.half).max(axis=2).min(axis=1, initial=np.inf)
+
+    def distinct(self, points: Floats, gap: float, most: int) -> Floats:
+        """The first few points that are each more than `gap` from those before them."""
+        kept = []
+        while len(points) and len(kept) < most:
+            kept.append(points[0])
+            points = points[1:][self.distances(points[1:], points[:1]) > gap]
+        return np.array(kept).reshape(-1, self.model.size)
 
 
 def equilibria(field: FloatField, start: Floats | None = None) -> Floats:
@@ -81,8 +98,13 @@ def equilibria(field: FloatField, start: Floats | None = None) -> Floats:
     size = field.model.size
     with np.errstate(all="ignore"):
         seeds = field.seeds(300 if size <= SMALL_SIZE else 40 if size <= SAMPLED_SIZE else 0, start)
-        points = kkt_points(replace(field.subproblem, field=field, nonsmooth=None), seeds, field.half)
-        return field.in_order(points[field.depth(points) >= -1e-12 * field.half.min()], start)
+        return field.in_order(zeros_from(field, seeds), start)
+
+
+def zeros_from(field: FloatField, seeds: Floats, most_steps: int = _NEWTON_STEPS) -> Floats:
+    """The zeros of F in the region to which the seeds lead. Constraints are ignored."""
+    points = kkt_points(replace(field.subproblem, field=field, nonsmooth=None), seeds, field.half, most_steps)
+    return points[field.depth(points) >= -1e-12 * field.half.min()]
 
 
 def kkt_points(problem: Subproblem, seeds: Floats, half: Floats, most_steps: int = _NEWTON_STEPS) -> Floats:
@@ -119,10 +141,14 @@ def _residuals(problem: Subproblem, points: Floats) -> tuple[Floats, Floats]:
     return moved, identity - slopes @ (identity - steps[..., None] * jacobians)
 
 
-def exact_newton_step(jacobian: Rationals, value: Rationals) -> Vector:
-    """The d with J d = -F, in rationals, if there is one. Where J is singular, the free coordinates are 0."""
-    echelon, rank = to_flint(np.column_stack([jacobian, value])).rref()
-    step = [fmpq(0)] * (len(jacobian) + 1)
+def zero_of_affine(model: Model, region: Region, near: Vector) -> Vector:
+    """Solves for it in rationals, or raises `Unsupported`. Where J is singular, the free coordinates stay as they are.
+
+    If F has no zero, the result is not one.
+    """
+    jet = ExactJet(model.tasks(Curvature("x"), region)[0], near)
+    echelon, rank = to_flint(np.column_stack([rational(jet.jacobian), rational(jet.field)])).rref()
+    step = [fmpq(0)] * (model.size + 1)
     for row in echelon.tolist()[:rank]:
         step[next(place for place, entry in enumerate(row) if entry)] = -row[-1]
-    return tuple(step[:-1])
+    return tuple(start + move for start, move in zip(near, step))

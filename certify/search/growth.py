@@ -24,7 +24,7 @@ from certify.search.context import Context, Findings
 from certify.search.ppm import prox_of
 from certify.search.sizes import LARGE_SIZE
 from certify.search.solutions import Run, attracts, observe, observed_solutions
-from certify.search.trials import arrivals, sample_box
+from certify.search.trials import NEAR, NEVER, arrivals, sample_box
 
 _TOLERANCE = 0.006  # of the starts that converge, which may be left unproved at effort 1
 _ENOUGH = 0.7  # of the starts seen to converge: with less proved, the next best settings are tried too
@@ -239,11 +239,11 @@ class Growth:
             return
 
         def is_near(states: Floats) -> np.ndarray:
-            return (np.abs((states[:, None] - solutions) / self.context.field.half).max(axis=2) < 1e-2).any(axis=1)
+            return self.context.field.distances(states, solutions) < NEAR
 
         with self.search.limited(2 * self.context.effort):
             points = sample_box(floats_of(box[0]), floats_of(box[1]), 16)[1:]
-            for point in points[arrivals(self.context, method, points, is_near, 256) == -1][:1]:
+            for point in points[arrivals(self.context, method, points, is_near, 256) == NEVER][:1]:
                 if (run := self._observe(method, point)).outcome == "wanders":
                     self._refute(method, run, None)
 

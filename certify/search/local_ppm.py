@@ -6,13 +6,12 @@ import math
 from collections.abc import Iterator
 from contextlib import suppress
 
-import msgspec
 import numpy as np
 from flint import fmpq
+from msgspec.structs import replace
 
 from certify.algebra.definite import to_floats
 from certify.algebra.functions import Floats
-from certify.algebra.metric import lyapunov_norm
 from certify.algebra.rounding import exact, float_nearest, short_above, short_below
 from certify.checker.checker import Accepted
 from certify.checker.claim import Ball
@@ -22,12 +21,12 @@ from certify.errors import Rejected
 from certify.methods.method import Method
 from certify.provers.witnesses import floats_of
 from certify.search import contraction
-from certify.search.balls import directions, largest_radius, unit_map
+from certify.search.balls import WIDE_RADIUS, contracting_norm, directions, largest_radius, unit_map
 from certify.search.context import Context, Findings
-from certify.search.ppm import place, weak_convexity
-from certify.search.rationals import plain_above, rational_center, rational_norm, short_rate
+from certify.search.ppm import on_domain, weak_convexity
+from certify.search.rationals import plain_above, rational_center, short_rate
 from certify.search.sizes import MATRIX_SIZE, SAMPLED_SIZE
-from certify.search.tuning import damp, eta_grid, jacobians_at, resolvents, tune
+from certify.search.tuning import eta_grid, fit_damping, jacobians_at, resolvents, tune
 
 _MOST_BASINS = 6
 
@@ -62,8 +61,7 @@ class _Neighbourhood:
         self.center = rational_center(context.field, point)
         weights = None if norm is None else to_floats(np.array(norm, dtype=object))
         self._unit = unit_map(weights, len(point))
-        largest = largest_radius(context.field, self.center, weights)
-        self.largest = fmpq(100) if largest is None else largest
+        self.largest = largest_radius(context.field, self.center, WIDE_RADIUS, weights)
         rays = directions(len(point), 24)
         if len(point) > SAMPLED_SIZE:  # a ball this large is proved through its bounding box
             rays = np.sign(rays[-8:])
@@ -77,15 +75,14 @@ class _Neighbourhood:
             ends[0][:, size:], ends[1][:, size:] = field.chart.lower[size:], field.chart.upper[size:]
             points = np.vstack([points, *ends])
         self.context.search.spend(4 * self.context.jacobian_work(len(points)))  # with their resolvents and spectra
-        return jacobians_at(self.context.search, points)
+        return jacobians_at(self.context.model, points)
 
     def prox(self, jacobians: Floats, eta: fmpq) -> Floats:
         return np.linalg.inv(self._unit.T) @ resolvents(jacobians, float_nearest(eta)) @ self._unit.T
 
     def radii(self) -> Iterator[fmpq]:
-        yield from (
-            short_below(self.largest * fmpq(4, 5) ** power, 3) for power in range(45 if self.largest > 0 else 0)
-        )
+        for power in range(45 if self.largest > 0 else 0):
+            yield short_below(self.largest * fmpq(4, 5) ** power, 3)
 
 
 def _rho(jacobians: Floats) -> float:
@@ -97,8 +94,7 @@ def _norms(jacobian: Floats, eta: fmpq, damping: fmpq | None) -> Iterator[Norm]:
     yield None
     if len(jacobian) <= SAMPLED_SIZE:
         _, step, radius = _best_damping(jacobian, eta, damping)
-        floats = lyapunov_norm(step, radius + 0.1 * (1 - radius)) if radius < 1 - 1e-9 else None
-        if floats is not None and (norm := rational_norm(floats, 0.1 * (1 - radius))):
+        if radius < 1 - 1e-9 and (norm := contracting_norm(step, radius, 0.1)):
             yield norm
 
 
@@ -137,7 +133,7 @@ def _on_its_branch(context: Context, claim: ProximalPoint) -> ProximalPoint:
         raise Rejected("the subproblem is not convex-concave on the branch's ball")
     share = (claim.eta - branch.rho) / (claim.eta - branch.rho + DETOUR * branch.beta) / _widening(claim.norm)
     basin = Ball(claim.basin.center, min(claim.basin.radius, short_below(radius * share * fmpq(98, 100), 3)))
-    return msgspec.structs.replace(claim, basin=basin, branch=branch)
+    return replace(claim, basin=basin, branch=branch)
 
 
 def _widening(norm: Norm) -> fmpq:
@@ -150,12 +146,12 @@ def _basin(context: Context, point: Floats, eta: fmpq) -> Accepted | None:
     if context.search.work_left < 0 or not (np.isfinite(jacobian).all() and _rho(jacobian) < float_nearest(eta)):
         return None
     model = context.model
-    general = (model.field.is_affine or len(point) > SAMPLED_SIZE) and not (model.problem.constraints or model.kinks)
+    general = (model.field.is_affine or len(point) > SAMPLED_SIZE) and not context.has_constraints_or_kinks
     if general and (accepted := _by_contraction(context, point, eta)):
         return accepted
     for norm in _norms(jacobian[0], eta, context.request.damping):
         near = _Neighbourhood(context, point, norm)
-        best = damp(near.prox(jacobian, eta), context.request.damping)[1]
+        best = fit_damping(near.prox(jacobian, eta), context.request.damping)[1]
         # Some of the rate at the point is given up for a wider ball, and nearly all of it to reach the user's start.
         allowed = best + (1 - best) * (0.7 if start is None else 0.98)
         failures, limit = 0, near.largest
@@ -181,17 +177,17 @@ def _local_claim(
     if not seen < 0.99 * float_nearest(eta):
         return None
     prox = near.prox(jacobians, eta)
-    damping, rate = damp(prox, context.request.damping)
+    damping, rate = fit_damping(prox, context.request.damping)
     if not rate <= allowed:
         return None
     rho = context.proved("rho")
     rho = rho if rho is not None and rho < eta else short_above((seen + float_nearest(eta)) / 2, 4)
     padded = short_rate(rate + 0.1 * min(1 - rate, rate + 0.01))
-    stretch = padded if damping == 1 else short_above(1.1 * damp(prox, fmpq(1))[1], 3)
+    stretch = padded if damping == 1 else short_above(1.1 * fit_damping(prox, fmpq(1))[1], 3)
     claim = ProximalPoint("direct", eta, damping, padded, rho, norm=near.norm, stretch=stretch)
     if len(near.point) > SAMPLED_SIZE and context.request.damping is None:
         claim = _from_constants(claim, prox)
-    return place(context, claim, Ball(near.center, radius))
+    return on_domain(context, claim, Ball(near.center, radius))
 
 
 def _alpha(prox: Floats, eta: fmpq) -> float:
@@ -202,7 +198,7 @@ def _from_constants(claim: ProximalPoint, prox: Floats, alpha: fmpq | None = Non
     """The same claim by way of dominance on the ball, which can be proved at any size."""
     constants = claim.eta, claim.rho, alpha or short_below(max(_alpha(prox, claim.eta) / 2, 1e-300), 3)
     damping = best_damping(*constants)
-    return msgspec.structs.replace(
+    return replace(
         claim,
         form="any-eta",
         alpha=constants[2],
@@ -225,7 +221,7 @@ def _talk_weak(context: Context, point: Floats) -> Accepted | None:
     if rho is None or rho <= 0 or (request.method and request.eta not in (None, 2 * rho)):
         return None
     rho = plain_above(rho, 4)
-    anchor = field.center if request.start is None else floats_of(request.start)
+    anchor = field.center if context.start is None else context.start
     initial = point.copy()
     for side in (slice(0, n), slice(n, None)):
         trial = anchor.copy()
@@ -243,9 +239,7 @@ def _talk_weak(context: Context, point: Floats) -> Accepted | None:
         if _alpha(prox, eta) > 1.02 * half:
             claim = _from_constants(ProximalPoint("talk-weak", eta, fmpq(1), fmpq(0), rho), prox, short_below(half, 4))
             start = tuple(short_below(exact(value), 7) for value in initial.tolist())
-            placed = place(
-                context, msgspec.structs.replace(claim, form="talk-weak", initial=start), Ball(near.center, radius)
-            )
+            placed = on_domain(context, replace(claim, form="talk-weak", initial=start), Ball(near.center, radius))
             with suppress(Rejected):
                 return None if placed is None else context.search.accept(placed)
             break

@@ -17,6 +17,7 @@ from certify.provers.witnesses import floats_of
 from certify.search import contraction, decrease, dissipation
 from certify.search.candidates import Candidate, candidates
 from certify.search.context import Context, Findings
+from certify.search.dissipation_settings import propose
 from certify.search.ppm import prox_of
 from certify.search.sizes import DENSE_SIZE, LEMMA_SIZE, LYAPUNOV_SIZE, MATRIX_SIZE, SMALL_SIZE, SUBDIVIDED_SIZE
 from certify.search.solutions import attracts, linearised, observed_solutions
@@ -47,19 +48,20 @@ def find(context: Context) -> Choice:
         trials, others = _choose(context, left, asked)
         leaders = [(Method.of(one.candidate.name, one.candidate.values), one.share) for one in trials]
         choice.leaders = [*((method, 1.0) for method in own), *leaders]
-        for method in dict.fromkeys([*own, *(method for method, _ in leaders[:1]), *_safest(context, asked), *others]):
+        first = [method for method, _ in leaders[:1]]
+        for method in dict.fromkeys([*own, *first, *_by_dissipation(context, asked), *others]):
             if context.search.work_left > 0:
                 context.search.progress(method.family.title)
-                is_wanted = method in own or "step_max" not in method.parameters or method in dict(leaders[:1])
+                is_wanted = method in own or "step_max" not in method.parameters or method in first
                 choice.accepted += guarantees(context, method, SOLUTIONS if method in own else 1, widen=is_wanted)
     return choice
 
 
-def _safest(context: Context, names: list[str]) -> Iterator[Method]:
+def _by_dissipation(context: Context, names: list[str]) -> Iterator[Method]:
     """The settings that dissipation does best with. They may be slower, but they serve every start."""
     batch = {name: value for name, value in context.request.others.items() if name == "batch"}
     for name in names:
-        if method := dissipation.propose(context, name, balls=context.model.size > LEMMA_SIZE):
+        if method := propose(context, name, balls=context.model.size > LEMMA_SIZE):
             yield Method.of(name, method.parameters | batch)
 
 
@@ -72,8 +74,8 @@ def other_steps(context: Context, method: Method) -> Iterator[Method]:
         return
 
     def steps() -> Iterator[fmpq]:
-        yield from (one.parameters["step"] for one in _safest(free, [method.name]))
-        for trial in _choose(free, [method.name], [method.name], plain=True)[0][-_LEADERS:]:
+        yield from (one.parameters["step"] for one in _by_dissipation(free, [method.name]))
+        for trial in _choose(free, [method.name], [method.name], first_variant=True)[0][-_LEADERS:]:
             yield trial.candidate.values["step"]
 
     own = method.parameters
@@ -105,39 +107,37 @@ def is_global(context: Context, accepted: Accepted) -> bool:
 
 
 def _choose(
-    context: Context, names: list[str], asked: list[str], plain: bool = False
+    context: Context, names: list[str], asked: list[str], first_variant: bool = False
 ) -> tuple[list[Trial], list[Method]]:
     """The best few settings among the families that were asked about, and the best of each variant of every family."""
     request, problem, size = context.request, context.model.problem, context.model.size
-    solutions = (
-        observed_solutions(context)[: 4 * SOLUTIONS if size <= SMALL_SIZE else SOLUTIONS] if names else np.empty(0)
-    )
+    most = 4 * SOLUTIONS if size <= SMALL_SIZE else SOLUTIONS
+    solutions = observed_solutions(context)[:most] if names else np.empty(0)
     if not len(solutions) or request.others.get("batch"):
         return [], []
     # No linear method has a rate at a point where J is singular, and one of each spectrum is enough.
     near = list({one.signature: one for point in solutions if (one := linearised(context, point)).is_regular}.values())
-    options = list[Candidate]()
     if not near:
         return [], []
+    options = list[Candidate]()
     for name in names if size <= MATRIX_SIZE else asked:
-        found = candidates(context, name, request.fixed(name, problem), near)
-        found = [one for one in found if not (plain and one.variant) and _may_contract(one, size, request.given)]
-        options += (
-            found if name in asked else [one for one in found if not one.has_memory and "step_max" not in one.values]
-        )
-    trials = []
-    if starts := _trial_starts(context):
+        for one in candidates(context, name, request.fixed(name, problem), near):
+            is_wanted = (name in asked or one.is_plain) and not (first_variant and one.variant)
+            if is_wanted and _may_contract(one, size, request.given):
+                options.append(one)
+    trials, starts, own = [], _trial_starts(context), [one for one in options if one.name in asked]
+    if starts is not None:
         with context.search.limited(min(_TRIAL_WORK * context.effort, context.search.work_left / 4), fixed=True):
-            trials = ranked(context, [one for one in options if one.name in asked], starts[0], solutions)
+            trials = ranked(context, own, starts, solutions)
     order = [*(trial.candidate for trial in trials if trial.share), *sorted(options, key=lambda one: one.cost)]
     best = {(one.name, one.variant): one for one in reversed(order)}
     listed = [Method.of(one.name, one.values) for one in dict(reversed(best.items())).values()]
-    if not starts:
+    if starts is None:
         trials = [Trial(one, 1.0, one.cost) for one in order if one.name in asked]
     leaders = list(_distinct(trials))
     if size > 2 and request.starts is None and box_of_starts(context.model):
         # Cells are costly in many variables, so the settings whose ball is widest are grown first.
-        wide = decrease.widest_settings(context, [one for one in options if one.name in asked], solutions[0])
+        wide = decrease.widest_settings(context, own, solutions[0])
         if wide is not None:
             leaders.insert(0, Trial(wide, leaders[0].share if leaders else 1.0, wide.cost))
     return leaders, listed if size <= MATRIX_SIZE else listed[:1]
@@ -163,17 +163,15 @@ def _distinct(trials: list[Trial]) -> Iterator[Trial]:
             yield trial
 
 
-def _trial_starts(context: Context) -> list[Floats]:
-    """Of the user's, or else of the region. None if that is unbounded, or if runs are costly."""
+def _trial_starts(context: Context) -> Floats | None:
+    """Samples the user's starts, or else the region. The result is None if that is unbounded, or if runs are costly."""
     model, box = context.model, context.request.starts or box_of_starts(context.model)
     if context.request.starts is None and context.float_work(*_SHORTEST_TRIAL) > _TRIAL_WORK * max(context.effort, 2):
-        return []
-    if box is None and np.isfinite(ends := np.array(model.region.float_box)[:, : model.size]).all():
-        return [context.field.feasible(sample_box(ends[0], ends[1], _TRIAL_STARTS // 8))]
-    if box is None:
-        return []
-    lower, upper = floats_of(box[0]), floats_of(box[1])
-    count = _TRIAL_STARTS if model.size <= SUBDIVIDED_SIZE else _TRIAL_STARTS // 8
-    return [
-        context.field.feasible(lower[None] if np.allclose(lower, upper, 1e-9, 0) else sample_box(lower, upper, count))
-    ]
+        return None
+    lower, upper = np.array(model.region.float_box)[:, : model.size] if box is None else map(floats_of, box)
+    if not np.isfinite([lower, upper]).all():
+        return None
+    if box is not None and np.allclose(lower, upper, 1e-9, 0):
+        return context.field.feasible(lower[None])
+    count = _TRIAL_STARTS if box is not None and model.size <= SUBDIVIDED_SIZE else _TRIAL_STARTS // 8
+    return context.field.feasible(sample_box(lower, upper, count))

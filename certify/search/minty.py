@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from flint import fmpq
-from msgspec import structs
+from msgspec.structs import replace
 
 from certify.algebra.functions import Floats
 from certify.algebra.rounding import exact, float_nearest, short_above, short_below
@@ -21,7 +21,7 @@ from certify.conditions.quantities import QUANTITIES
 from certify.errors import Rejected, Unsupported
 from certify.model.region import Region
 from certify.provers.witnesses import floats_of
-from certify.search.balls import largest_radius
+from certify.search.balls import MODEST_RADIUS, largest_radius
 from certify.search.context import Context, Findings
 from certify.search.minty_survey import Survey, allowance_for, inverse_goal, locate, prove_far, prove_near, survey_rays
 from certify.search.rationals import plain_above, plain_below
@@ -87,11 +87,11 @@ _THEOREMS = (
 
 def find(context: Context) -> Findings:
     findings, search, request = Findings(), context.search, context.request
-    dominant = (context.proved("alpha") or 0) > 0
+    dominant = context.is_positive("alpha")
     theorems = [one for one in _THEOREMS if request.wants(one.name) and not (dominant and one.name == "ppm")]
     # In many variables the proofs are slow, so they are sought only on request or with time to spare.
     largest = SAMPLED_SIZE if request.method or context.effort > 2 else SMALL_SIZE
-    if not theorems or not (_is_convex_concave(context) or context.model.size <= largest):
+    if not theorems or not (context.is_convex_concave or context.model.size <= largest):
         return findings
     # These theorems have one step size, so with two they would be about other settings than those given.
     if request.others.get("step_max", request.step) != request.step:
@@ -99,7 +99,7 @@ def find(context: Context) -> Findings:
     if not len(context.equilibria):
         return Findings(notes=["No sublinear bound: no stationary point was found."] if request.method else [])
     with np.errstate(all="ignore"), search.limited(_WORK * context.effort, solver=context.effort > 2):
-        finder = _Finder(context)
+        finder = _SublinearSearch(context)
         missing = [theorem for theorem in theorems if not finder.settle(theorem, findings)]
     for theorem in missing:
         if request.method == theorem.name:
@@ -107,12 +107,7 @@ def find(context: Context) -> Findings:
     return findings
 
 
-def _is_convex_concave(context: Context) -> bool:
-    rho = context.proved("rho")
-    return rho is not None and rho <= 0
-
-
-class _Finder:
+class _SublinearSearch:
     def __init__(self, context: Context) -> None:
         self.context, self.search, self.model = context, context.search, context.model
         self.solution = locate(self.search, context.field, context.equilibria[0])
@@ -137,7 +132,7 @@ class _Finder:
         return Survey(self.context.field, solution, radii, suspects)
 
     def _pairwise_everywhere(self) -> WeakMinty | None:
-        if _is_convex_concave(self.context):
+        if self.context.is_convex_concave:
             return WeakMinty(_ZERO)
         rho = self.context.proved("rho")
         if self.solution is None or rho is None:
@@ -162,18 +157,17 @@ class _Finder:
             claim.check_parameters()
         except Rejected:
             return None
-        claim = structs.replace(claim, solution=self.solution, factor=short_above(claim.least_factor(), 4))
+        claim = replace(claim, solution=self.solution, factor=short_above(claim.least_factor(), 4))
         if radius is None or self.solution is None:
             return claim
         basin = short_below((radius - self.solution.radius) / claim.growth() - self.solution.radius, 4)
-        return structs.replace(claim, radii=(basin, radius)) if basin > 0 else None
+        return replace(claim, radii=(basin, radius)) if basin > 0 else None
 
     def _largest_radius(self, solution: Solution) -> fmpq:
-        radius, start = largest_radius(self.context.field, solution.center), self.context.request.start
-        if radius is None:
-            away = 0.0 if start is None else float(np.linalg.norm(floats_of(start) - floats_of(solution.center)))
-            return short_above(max(4.0, 4 * away), 2)
-        return plain_below(radius)
+        start = self.context.start
+        away = 0.0 if start is None else float(np.linalg.norm(start - floats_of(solution.center)))
+        if_unlimited = max(MODEST_RADIUS, short_above(4 * away, 2))
+        return plain_below(largest_radius(self.context.field, solution.center, if_unlimited))
 
     def _local(self, theorem: _Theorem, solution: Solution) -> Iterator[Sublinear]:
         largest = self._largest_radius(solution)
@@ -241,7 +235,7 @@ class _Finder:
         assert proposal.radii is not None
         search, minty = self.search, proposal.minty
         region = require_inside(search.checker, Ball(solution.center, proposal.radii[1]))
-        if not (minty.r == 0 and _is_convex_concave(self.context)) and not prove_near(search, solution, minty, region):
+        if not (minty.r == 0 and self.context.is_convex_concave) and not prove_near(search, solution, minty, region):
             return None
         if minty.near is not None:
             goal = inverse_goal(search, search.goal(target=minty.allowance - minty.r))

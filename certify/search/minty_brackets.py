@@ -27,13 +27,13 @@ from certify.provers.sampling import in_region
 from certify.provers.search import Search
 from certify.provers.witnesses import floats_of, rational_points
 from certify.search.equilibria import FloatField, equilibria
+from certify.search.lemmas import meets
 from certify.search.minty_survey import (
     Survey,
     allowance_for,
     inverse_goal,
     locate,
     minty_ratios,
-    prove,
     prove_far,
     prove_near,
 )
@@ -64,7 +64,7 @@ def _comonotone(search: Search, goal: Goal) -> Bracket:
             return Bracket(claim, search.accept(claim), met, "" if met else "it is 0")
     if goal.target is not None and not goal.strict and search.model.size <= SAMPLED_SIZE:
         with search.limited(0, solver=False):
-            prove(search, [Comonotone()], search.model.region, replace(goal))
+            meets(search, [Comonotone()], search.model.region, replace(goal))
     if -_UNBOUNDED < search.estimate([Comonotone()]).value * search.scale < math.inf:
         return brackets.bracket(search, "comonotone", goal=goal, exactly=False)
     with search.limited(_HOPELESS_WORK, solver=False, fixed=True):

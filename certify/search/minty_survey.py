@@ -14,20 +14,17 @@ from certify.algebra.eigenvalues import eigenbasis
 from certify.algebra.functions import Floats
 from certify.algebra.rounding import float_nearest, short_above
 from certify.checker.claim import Ball, Vector
-from certify.checker.rules.order import EntriesProof
 from certify.checker.theorems.comonotone import pairwise_conditions
 from certify.checker.theorems.minty import Solution, WeakMinty, inside, outside
-from certify.conditions.curvature import Curvature
 from certify.conditions.minty import Minty, Rows
 from certify.errors import Rejected, Unsupported
-from certify.model.jets import ExactJet, rational
 from certify.model.region import Region
-from certify.model.task import Condition
 from certify.provers.goal import Goal
 from certify.provers.search import Outcome, Search
 from certify.provers.witnesses import floats_of
 from certify.search.balls import directions
-from certify.search.equilibria import FloatField, exact_newton_step
+from certify.search.equilibria import FloatField, zero_of_affine
+from certify.search.lemmas import meets
 from certify.search.rationals import rational_center, simplest
 from certify.search.sizes import MATRIX_SIZE, SMALL_SIZE
 
@@ -50,7 +47,7 @@ def _candidates(search: Search, field: FloatField, point: Floats) -> Iterator[So
     with suppress(Rejected, Unsupported, np.linalg.LinAlgError):
         if not field.model.objective.depends_on(2):
             with suppress(Unsupported):
-                yield Solution(_solve_linear(search, centers[0]))
+                yield Solution(zero_of_affine(field.model, field.model.region, centers[0]))
         inverse = np.linalg.inv(field.jacobian(point[None])[0])
         if np.isfinite(inverse).all():
             rough = Solution(centers[3], fmpq(0), _simple_rows(inverse))
@@ -58,13 +55,6 @@ def _candidates(search: Search, field: FloatField, point: Floats) -> Iterator[So
             # The residual is mostly rounding error, which may be twice as large on another machine.
             radius = short_above(max(2 * float_nearest(rough.least_radius(search.checker)), floor), 3)
             yield structs.replace(rough, radius=radius)
-
-
-def _solve_linear(search: Search, near: Vector) -> Vector:
-    """The zero of an affine field. Where the Hessian is singular, the free coordinates stay as they are."""
-    model = search.model
-    jet = ExactJet(model.tasks(Curvature("x"), model.region)[0], near)
-    return tuple(a + b for a, b in zip(near, exact_newton_step(rational(jet.jacobian), rational(jet.field))))
 
 
 def _simple_rows(matrix: Floats) -> Rows:
@@ -86,8 +76,8 @@ class Survey:
         tangent = field.jacobian(center[None])[0]
         self.reference = _simple_rows(tangent)
         # The weakest direction at the centre is the one that random rays miss.
-        self._ridge = 1e-12 * (np.abs(tangent).max() ** 2 or 1.0) * np.eye(size)
-        weakest = np.nan_to_num(eigenbasis(tangent + tangent.T, tangent.T @ tangent + self._ridge)[1][:, :1].T)
+        ridge = 1e-12 * (np.abs(tangent).max() ** 2 or 1.0) * np.eye(size)
+        weakest = np.nan_to_num(eigenbasis(tangent + tangent.T, tangent.T @ tangent + ridge)[1][:, :1].T)
         weakest /= np.linalg.norm(weakest) or 1.0
         rays = np.vstack([survey_rays(size), weakest, -weakest])
         offsets = self.radii[:, None, None] * rays
@@ -95,18 +85,16 @@ class Survey:
             away = floats_of(suspect)[:size] - center
             shares = np.minimum(self.radii / (np.linalg.norm(away) or 1.0), 1)
             offsets = np.concatenate([offsets, shares[:, None, None] * away], axis=1)
-        points = field.with_parameters((center + offsets).reshape(-1, size))
-        points[:, size:] += chart.half[size:] * np.random.default_rng(0).choice([-1, 1], points[:, size:].shape)
+        points = field.across_ranges((center + offsets).reshape(-1, size), (-1, 1))
         self.points = chart.clip(points).reshape(*offsets.shape[:2], points.shape[1])
         flat = self.points.reshape(points.shape)
-        hessians = np.nan_to_num(model.objective.values(2, flat), posinf=1e150, neginf=-1e150)
-        jacobians = hessians * field.signs[:, None]
-        symmetric = (jacobians + jacobians.mT) / 2
-        self.beta = self._by_ball(np.abs(np.linalg.eigvalsh(hessians)).max(axis=1))
+        jacobians = np.nan_to_num(model.field.jacobians(flat), posinf=1e150, neginf=-1e150)
+        symmetric, squares = (jacobians + jacobians.mT) / 2, jacobians.mT @ jacobians
+        self.beta = self._by_ball(np.sqrt(np.linalg.eigvalsh(np.nan_to_num(squares))[:, -1]))
         self.rho = self._by_ball(-np.linalg.eigvalsh(symmetric)[:, 0])
         cross = tangent.T @ jacobians
-        signed = -eigenbasis(symmetric, jacobians.mT @ jacobians + self._ridge)[0][:, 0]
-        linear = -eigenbasis(symmetric, cross + cross.mT - tangent.T @ tangent + self._ridge)[0][:, 0]
+        signed = -eigenbasis(symmetric, squares + ridge)[0][:, 0]
+        linear = -eigenbasis(symmetric, cross + cross.mT - tangent.T @ tangent + ridge)[0][:, 0]
         # Where J is singular, no negative r can be proved through it.
         regular = np.linalg.matrix_rank(tangent, tol=1e-9 * self.beta.max(initial=0.0)) == size
         monotone = np.minimum(self._by_ball(signed), 0) if regular else 0.0
@@ -141,24 +129,13 @@ def inverse_goal(search: Search, goal: Goal) -> Goal:
     return replace(goal, scale=1 / search.scale)
 
 
-def prove(search: Search, conditions: Sequence[Condition], region: Region, goal: Goal) -> bool:
-    """Reach the goal's target. Where subdivision is slow or cannot start, the entries' ranges are tried first."""
-    model = search.model
-    awkward = model.size > SMALL_SIZE or any(None in side for side in region.box)
-    if goal.target is not None and awkward and model.size <= MATRIX_SIZE:
-        with suppress(Rejected, Unsupported):
-            for task in (task for condition in conditions for task in model.tasks(condition, region)):
-                search.checker.learn(task, goal.target, EntriesProof())
-    return search.best(conditions, region, goal).met
-
-
 def prove_near(search: Search, solution: Solution | None, minty: WeakMinty, hull: Region) -> bool:
     """The part of weak Minty that goes through the Jacobian."""
     if solution is not None and minty.near is not None:
         hull = inside(search.model, hull, Ball(solution.center, minty.near))
     conditions, bound = pairwise_conditions(minty.r, minty.reference)
     goal = search.goal(target=bound)
-    return prove(search, conditions, hull, inverse_goal(search, goal) if minty.r < 0 else goal)
+    return meets(search, conditions, hull, inverse_goal(search, goal) if minty.r < 0 else goal)
 
 
 def prove_far(search: Search, solution: Solution, near: fmpq, allowance: fmpq, region: Region, goal: Goal) -> Outcome:

@@ -20,12 +20,12 @@ from certify.checker.theorems.monotone_constants import EQUAL, Lipschitz, Modulu
 from certify.conditions.pairs import simplices_of
 from certify.errors import Rejected, StepFailed, Unsupported
 from certify.methods.method import Method
-from certify.model.stepping import FloatSteps
 from certify.provers.search import Search
 from certify.search.context import Context, Findings
 from certify.search.monotone_constants import FeasibleConstants, kkt_point
 from certify.search.rationals import rational_center, short_rate
 from certify.search.sizes import LOCATED_SIZE
+from certify.search.trials import last_iterate
 
 _WORK = 4.0  # at effort 1
 _SHARES = tuple(fmpq(share, 100) for share in (95, 90, 80, 70, 60))  # of the longest step that is allowed
@@ -41,7 +41,7 @@ def find(context: Context) -> Findings:
         return Findings()
     try:
         with search.limited(min(_WORK * context.effort, search.work_left * (0.75 if is_named else 0.3))):
-            found = Findings([search.accept(_Attempt(context).claim())])
+            found = Findings([search.accept(_MirrorProxSearch(context).claim())])
     except (Rejected, Unsupported) as reason:
         return Findings(notes=[f"Mirror-prox is not proved to converge: {reason}."] * is_named)
     if request.starts is not None and not found.accepted[0].claim.covers_box(context.model, *request.starts):  # type: ignore[attr-defined]
@@ -49,7 +49,7 @@ def find(context: Context) -> Findings:
     return found
 
 
-class _Attempt:
+class _MirrorProxSearch:
     def __init__(self, context: Context) -> None:
         self.context, self.model, self.split = context, context.model, split_of(context.search.checker)
         self.search = context.search
@@ -127,13 +127,8 @@ class _Attempt:
 
     def _observed(self, method: Method) -> Vector:
         """Newton's method may step off a simplex, where entropy is undefined, so the method itself is run."""
-        steps, field = FloatSteps(self.model, method), self.context.field
-        point = field.feasible(np.zeros((1, self.model.size)))
-        for _ in range(_MOST_STEPS):
-            point, before = steps.step(point), point
-            self.search.spend(self.context.float_work(2, 1))
-            if not np.abs(point - before).max() > 1e-14 or self.search.work_left <= 0:
-                break
+        field = self.context.field
+        point = last_iterate(self.context, method, field.feasible(np.zeros((1, self.model.size)))[0], _MOST_STEPS)
         if not np.isfinite(point).all():
             raise StepFailed("the run overflows")
-        return rational_center(field, point[0], 1e-14)
+        return rational_center(field, point, 1e-14)

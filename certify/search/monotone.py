@@ -72,7 +72,7 @@ def _find(context: Context, names: list[str]) -> Findings:
         names = [] if None in squared_diameters(model) else names[:1]
     near = None if is_coercive(model, moduli) else kkt_point(context)
     if near is None and not is_coercive(model, moduli):
-        point = "KKT" if model.problem.constraints or model.kinks else "stationary"
+        point = "KKT" if context.has_constraints_or_kinks else "stationary"
         advice = "bound the variables by constraints, or regularise them"
         return Findings(notes=[f"The problem is monotone, but no {point} point is proved to exist: {advice}."])
     for name in names:

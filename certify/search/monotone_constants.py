@@ -10,21 +10,19 @@ from functools import cached_property
 import numpy as np
 from flint import fmpq
 
-from certify.algebra.polynomial import Poly
 from certify.algebra.rounding import float_nearest, short_above, short_below
 from certify.checker.claim import Vector
-from certify.checker.rules.order import EntriesProof
 from certify.checker.solution import require_solution
 from certify.checker.theorems.monotone_constants import EQUAL, Lipschitz, Modulus, Pair, is_exact_kkt_point
 from certify.conditions.faces import feasible_region
 from certify.conditions.pairs import simplices_of
 from certify.errors import Rejected, Unsupported
-from certify.model.task import MAX_AXES, Condition
+from certify.model.task import Condition
 from certify.provers.search import Search
 from certify.provers.witnesses import floats_of
-from certify.provers.work import exact_work
 from certify.search.context import Context
-from certify.search.equilibria import exact_newton_step
+from certify.search.equilibria import zero_of_affine
+from certify.search.lemmas import attainable, try_entries
 from certify.search.rationals import plain_above, plain_below, rational_center
 from certify.search.solutions import observed_solutions
 
@@ -46,13 +44,8 @@ class FeasibleConstants:
         search = self.search
         if target == 0 and not self.model.has_objective:
             # A field is often monotone with nothing to spare, which subdivision cannot show and its entries may.
-            with suppress(Rejected, Unsupported):
-                for task in (task for one in conditions for task in self.model.tasks(one, self.region)):
-                    search.spend(exact_work(task))
-                    search.checker.learn(task, fmpq(0), EntriesProof())
-        # Where subdivision cannot sharpen the first bound, a search for the worst point is time lost.
-        is_rough = target is None and len(self.model.smooth_part.depends_on(2)) > MAX_AXES
-        goal = search.goal(1e9 if is_rough else _TOLERANCE, target, strict)
+            try_entries(search, conditions, self.region, fmpq(0))
+        goal = attainable(search, _TOLERANCE) if target is None else search.goal(_TOLERANCE, target, strict)
         with search.limited(search.work_left / 2):
             bound = search.best(conditions, self.region, goal, without_kinks=True).bound
         return bound if target is None or goal.is_met(bound) else None
@@ -116,20 +109,11 @@ def kkt_point(context: Context) -> Vector | None:
 
 
 def _guesses(context: Context) -> Iterator[Vector]:
-    model = context.model
+    model, origin = context.model, (fmpq(0),) * context.model.size
     for point in observed_solutions(context)[:2]:
         yield from (rational_center(context.field, point, reach) for reach in (1e-12, 1e-4))
-    yield (fmpq(0),) * model.size
+    yield origin
     if model.field.is_affine and model.size <= _EXACT_SIZE and not model.problem.ranges:
+        context.search.spend(model.size**3 / 2e6)
         with suppress(Unsupported):
-            yield _zero_of_affine(context)
-
-
-def _zero_of_affine(context: Context) -> Vector:
-    """Where the Jacobian is singular, this is one zero of many. If F has no zero, the result is not one."""
-    function, size = context.model.smooth_part, context.model.size
-    offsets = [function.entries(1).get((row,), Poly.of(0)).constant for row in range(size)]
-    if function.varying(2):
-        raise Unsupported("the Jacobian is not rational")
-    context.search.spend(size**3 / 2e6)
-    return exact_newton_step(function.constant_part(2), np.array(offsets, dtype=object))
+            yield zero_of_affine(model, model.everywhere, origin)

@@ -22,13 +22,12 @@ from certify.errors import Rejected, Unsupported
 from certify.model.jets import FloatJet
 from certify.model.task import Task
 from certify.provers.witnesses import floats_of
-from certify.search.balls import directions, largest_radius
+from certify.search.balls import MODEST_RADIUS, directions, largest_radius, on_spheres
 from certify.search.context import Context, Findings
 from certify.search.rationals import rational_center
 from certify.search.sizes import MATRIX_SIZE, SMALL_SIZE, SUBDIVIDED_SIZE
 
 _METHODS: tuple[OdeMethod, ...] = ("gda", "ppm", "agda")
-_UNBOUNDED = 4.0  # the widest ball that is tried where nothing limits it
 # Shares of the distance to the edge of the region.
 _RADII = np.concatenate([[0], np.exp2(np.linspace(-12, -4, 9)), np.exp2(np.linspace(-3.75, 0, 16))])
 _WORK = 0.8  # a ceiling for one ODE at effort 1; the usual cost is a twentieth of it
@@ -70,16 +69,6 @@ def _first_accepted(context: Context, claims: Iterable[Claim], work: float) -> A
     return None
 
 
-def _spread_parameters(context: Context, points: Floats) -> Floats:
-    """Appends the parameters that range. Each is at an end or the middle, varying from one point to the next."""
-    size, chart = context.model.size, context.field.chart
-    count = len(chart.half) - size
-    if not count or len(points) == 1:
-        return context.field.with_parameters(points)
-    cube = np.random.default_rng(0).integers(-1, 2, (len(points), count))
-    return np.hstack([points, chart.centre[size:] + chart.half[size:] * cube])
-
-
 def _guarantee(context: Context, condition: Decay) -> Accepted:
     search, size = context.search, context.model.size
     if size > (MATRIX_SIZE if context.is_whole_space else SUBDIVIDED_SIZE):
@@ -107,7 +96,7 @@ def _measure(context: Context, condition: Decay, points: Floats) -> tuple[Floats
     model = context.model
     context.pay(2 * context.jacobian_work(len(points)))  # The pencil holds third derivatives too.
     task = Task(model.objective, model.n, model.m, condition, model.region)
-    jet = FloatJet(task, _spread_parameters(context, points))
+    jet = FloatJet(task, context.field.across_ranges(points, (-1, 0, 1)))
     return eigenbasis(*condition.pencil(jet))[0][:, 0], energy(jet, condition.method, condition.step)[:, 0, 0]
 
 
@@ -128,17 +117,16 @@ def _on_whole_region(context: Context, condition: Decay, point: Floats) -> fmpq 
 def _claims(context: Context, condition: Decay, center: Vector, decay: fmpq | None) -> Iterator[OdeBasin]:
     """The most ambitious claim comes first. `decay` is the whole region's rate, if it has one."""
     size, start, point = context.model.size, context.request.start, floats_of(center)
-    limit = largest_radius(context.field, center)
-    clearance = _UNBOUNDED if limit is None else float_nearest(limit)
+    clearance = float_nearest(largest_radius(context.field, center, MODEST_RADIUS))
     if not clearance > 0 or size > SUBDIVIDED_SIZE:
         return
     rays, radii = directions(size, 32 if context.model.ring.dimension == 2 else 128), clearance * _RADII
 
-    def on_spheres(lengths: Floats) -> tuple[Floats, Floats]:
-        decays, values = _measure(context, condition, point + (lengths[:, None, None] * rays).reshape(-1, size))
+    def measured(lengths: Floats) -> tuple[Floats, Floats]:
+        decays, values = _measure(context, condition, on_spheres(point, lengths, rays))
         return decays.reshape(len(lengths), -1), values.reshape(len(lengths), -1)
 
-    decays, values = on_spheres(radii)
+    decays, values = measured(radii)
     decays, levels = np.minimum.accumulate(decays.min(axis=1)), values.min(axis=1)
     # As for the discrete methods, a basin twice as wide is worth eight times the time.
     scores = np.where(decays > 0, levels**1.5 * (decays if decay is None else 1), 0)
@@ -153,7 +141,7 @@ def _claims(context: Context, condition: Decay, center: Vector, decay: fmpq | No
         lengths = float_nearest(radius) * np.append(
             np.exp2(np.linspace(-10, -3.5, 14)), np.linspace(0.1, float(SHELL), 30)
         )
-        values = on_spheres(lengths)[1]
+        values = measured(lengths)[1]
         level = kept * min(values[-1].min(), levels[place])
         inner = lengths[np.maximum.accumulate(values.max(axis=1)) < kept * level]
         if not (len(inner) and decays[place] > 0):

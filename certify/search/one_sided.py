@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import numpy as np
 from flint import fmpq
-from msgspec import structs
+from msgspec.structs import replace
 
 from certify.algebra.definite import to_floats
 from certify.algebra.functions import Floats
@@ -25,7 +25,7 @@ _ASSUMED_SIZE = 24  # In more variables, floats cannot vet an assumption cheaply
 
 def find(context: Context) -> Findings:
     findings, search, rho = Findings(), context.search, context.proved("rho")
-    sides: list[Side] = [side for side in ("x", "y") if (context.proved(f"alpha_{side}") or 0) > 0]
+    sides: list[Side] = [side for side in ("x", "y") if context.is_positive(f"alpha_{side}")]
     if not context.request.wants("ppm-one-sided"):
         return findings
     if len(sides) != 1 or rho is None or context.model.problem.constraints:
@@ -61,7 +61,7 @@ def _claim(context: Context, side: Side, rho: fmpq) -> OneSided:
     if not (a > 0 and a * d > b * b):
         raise Unsupported(f"lambda is too large: try {float_nearest(x):g}")
     greatest = (a + d) / 2 + np.hypot((a - d) / 2, b)
-    return structs.replace(claim, factor=short_above(float(1.000001 * greatest / (a * d - b * b)), 4))
+    return replace(claim, factor=short_above(float(1.000001 * greatest / (a * d - b * b)), 4))
 
 
 def _beyond_the_region(context: Context, side: Side, rho: fmpq, alpha: fmpq) -> tuple[fmpq, fmpq, bool]:

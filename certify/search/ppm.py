@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from contextlib import suppress
 
-import msgspec
 import numpy as np
 from flint import fmpq
+from msgspec.structs import replace
 
 from certify.algebra.rounding import decimal, float_nearest, short_above, short_below
 from certify.checker.checker import Accepted
@@ -22,10 +22,10 @@ from certify.provers.deviation import rate_by_deviation
 from certify.provers.goal import Goal
 from certify.provers.witnesses import floats_of
 from certify.search.balls import largest_radius
-from certify.search.context import Context, Findings
+from certify.search.context import Context, Findings, once
 from certify.search.rationals import plain_above, plain_below, rational_center, short_rate
 from certify.search.sizes import SAMPLED_SIZE, SMALL_SIZE
-from certify.search.tuning import damp, jacobians_at, region_samples, resolvents
+from certify.search.tuning import fit_damping, jacobians_at, region_samples, resolvents
 
 
 def find(context: Context) -> Findings:
@@ -40,7 +40,7 @@ def find(context: Context) -> Findings:
         for form in forms:
             if form.eta not in stretches:
                 stretches[form.eta] = _stretch(context, form)
-            if accepted := _with_basin(context, msgspec.structs.replace(form, stretch=stretches[form.eta])):
+            if accepted := _with_basin(context, replace(form, stretch=stretches[form.eta])):
                 findings.accepted.append(accepted)
     if forms and not findings.accepted and not context.model.problem.constraints:
         findings.notes.append(
@@ -69,7 +69,7 @@ def _forms(context: Context, rho: fmpq) -> list[ProximalPoint]:
         damping = request.damping or fmpq(1)
         rate = rate_by_deviation(context.search, ProximalRate(known.eta, damping))
         if rate is not None and short_rate(rate) < known.rate:
-            forms.append(msgspec.structs.replace(known, form="direct", damping=damping, rate=short_rate(rate)))
+            forms.append(replace(known, form="direct", damping=damping, rate=short_rate(rate)))
     return [form for form in forms if form.rate < 1]
 
 
@@ -96,13 +96,14 @@ def _talk(context: Context, rho: fmpq) -> list[ProximalPoint]:
 def _direct(context: Context, known: ProximalPoint) -> list[ProximalPoint]:
     search = context.search
     witnesses = [floats_of(b.claim.witness.point) for b in context.brackets.values() if b.claim.witness]
-    prox = resolvents(jacobians_at(search, np.vstack([region_samples(search), *witnesses])), float_nearest(known.eta))
-    damping = damp(prox, context.request.damping)[0] if len(prox) else known.damping
+    jacobians = jacobians_at(context.model, np.vstack([region_samples(context.model), *witnesses]))
+    prox = resolvents(jacobians, float_nearest(known.eta))
+    damping = fit_damping(prox, context.request.damping)[0] if len(prox) else known.damping
     with search.limited(search.work_left / 2):
         rate = _proved_rate(context, ProximalRate(known.eta, damping))
     if rate is None or rate > known.rate:
         return []
-    return [msgspec.structs.replace(known, form="direct", damping=damping, rate=rate)]
+    return [replace(known, form="direct", damping=damping, rate=rate)]
 
 
 def _proved_rate(context: Context, condition: ProximalRate) -> fmpq | None:
@@ -131,48 +132,42 @@ def _stretch(context: Context, form: ProximalPoint) -> fmpq:
 
 def _with_basin(context: Context, form: ProximalPoint) -> Accepted | None:
     field, start = context.field, context.request.start
-    if context.is_whole_space:
-        with suppress(Rejected):
-            return context.search.accept(msgspec.structs.replace(form, stretch=None))
+    if context.is_whole_space and (accepted := context.first_accepted([replace(form, stretch=None)])):
+        return accepted
     centers = [*context.equilibria[:1], field.center]
-    centers += [(centers[0] + floats_of(start)) / 2] if start is not None else []
+    centers += [(centers[0] + context.start) / 2] if context.start is not None else []
     options = []
     for center in dict.fromkeys(rational_center(field, point) for point in centers):
-        radius = largest_radius(field, center)
-        for shrink in (fmpq(1), fmpq(9, 10), fmpq(1, 2)) if radius is not None and radius > 0 else ():
-            options += [claim] if (claim := place(context, form, Ball(center, radius * shrink))) else []
+        radius = largest_radius(field, center, if_unlimited=fmpq(0))
+        for shrink in (fmpq(1), fmpq(9, 10), fmpq(1, 2)) if radius > 0 else ():
+            options += [claim] if (claim := on_domain(context, form, Ball(center, radius * shrink))) else []
     options.sort(key=lambda claim: (_holds_start(claim, start), claim.basin and claim.basin.radius), reverse=True)
-    for claim in options:
-        with suppress(Rejected):
-            return context.search.accept(claim)
-    return None
+    return context.first_accepted(options)
 
 
-def place(context: Context, form: ProximalPoint, domain: Ball) -> ProximalPoint | None:
+def on_domain(context: Context, form: ProximalPoint, domain: Ball) -> ProximalPoint | None:
     """The claim with the largest basin that this domain gives."""
-    claim = msgspec.structs.replace(form, domain=domain, unique_prox=_has_unique_prox(context, form.eta))
+    claim = replace(form, domain=domain, unique_prox=_has_unique_prox(context, form.eta))
     center = floats_of(domain.center)
     image = rational_center(context.field, center + context.field(center[None])[0] / float_nearest(form.eta))
     try:
         margin = claim.margin(context.search.checker, image)
     except (Rejected, Unsupported):
         return None
-    return msgspec.structs.replace(claim, basin=Ball(image, short_below(margin, 4))) if margin and margin > 0 else None
+    return replace(claim, basin=Ball(image, short_below(margin, 4))) if margin and margin > 0 else None
 
 
 def _holds_start(claim: ProximalPoint, start: Vector | None) -> bool:
     return start is not None and claim.basin is not None and claim.basin.holds(start, claim.norm)
 
 
+@once
 def _has_unique_prox(context: Context, eta: fmpq) -> bool:
     search, model = context.search, context.model
-    key = "unique prox", eta
-    if key not in context.memo:
-        is_small = model.size <= SMALL_SIZE and model.is_expanded
-        with search.limited(context.effort, solver=is_small and all(map(model.ring.is_polynomial, model.formulas))):
-            goal = search.goal(target=-eta, strict=True)
-            context.memo[key] = search.best([Curvature("x"), Curvature("y")], model.everywhere, goal).met
-    return context.memo[key]
+    is_small = model.size <= SMALL_SIZE and model.is_expanded
+    with search.limited(context.effort, solver=is_small and all(map(model.ring.is_polynomial, model.formulas))):
+        goal = search.goal(target=-eta, strict=True)
+        return search.best([Curvature("x"), Curvature("y")], model.everywhere, goal).met
 
 
 def prox_of(context: Context, method: Method) -> WeakConvexity | None:
@@ -181,22 +176,18 @@ def prox_of(context: Context, method: Method) -> WeakConvexity | None:
     return weak_convexity(context, min(etas)) if etas else None
 
 
+@once
 def weak_convexity(context: Context, eta: fmpq) -> WeakConvexity | None:
     """A rho below eta, on the whole space if that can be proved, and otherwise on the region's box."""
     search, model, rho = context.search, context.model, context.proved("rho")
-    if ("weak convexity", eta) not in context.memo:
-        options = []
-        if _has_unique_prox(context, eta):
-            tasks = [task for side in "xy" for task in model.tasks(model.meaning(Curvature(side)), model.everywhere)]  # type: ignore[arg-type]
-            options.append(WeakConvexity(-min(search.checker.proved(task) or fmpq(0) for task in tasks), True))
-        if rho is not None and rho < eta:
-            options.append(WeakConvexity((rho + eta) / 2 if model.region.where else rho, False))
-        context.memo["weak convexity", eta] = next((one for one in options if _holds(context, one)), None)
-    return context.memo["weak convexity", eta]
-
-
-def _holds(context: Context, bound: WeakConvexity) -> bool:
-    with suppress(Rejected, Unsupported), context.search.limited(context.effort / 2, solver=False):
-        bound.require(context.search.checker)
-        return True
-    return False
+    options = []
+    if _has_unique_prox(context, eta):
+        tasks = [task for side in (Curvature("x"), Curvature("y")) for task in model.tasks(side, model.everywhere)]
+        options.append(WeakConvexity(-min(search.checker.proved(task) or fmpq(0) for task in tasks), True))
+    if rho is not None and rho < eta:
+        options.append(WeakConvexity((rho + eta) / 2 if model.region.where else rho, False))
+    for option in options:
+        with suppress(Rejected, Unsupported), search.limited(context.effort / 2, solver=False):
+            option.require(search.checker)
+            return option
+    return None

@@ -25,7 +25,6 @@ from certify.model.graph import Graph, GraphField, Term
 from certify.problem import Problem
 from certify.problem.messages import quote
 from certify.provers.structure import by_term
-from certify.provers.witnesses import floats_of
 from certify.results.analysis import Analysis
 from certify.search.context import Context
 from certify.search.sizes import LEMMA_SIZE
@@ -88,10 +87,10 @@ class _Place:
 
     @staticmethod
     def of(context: Context) -> _Place:
-        model, start = context.model, context.request.start
+        model, start = context.model, context.start
         # Where the field has underflowed to 0, every point looks like a solution.
         solutions = [one for one in observed_solutions(context)[:1] if context.field.jacobian(one[None]).any()]
-        point = solutions[0] if solutions else context.field.seeds(0, None)[0] if start is None else floats_of(start)
+        point = solutions[0] if solutions else context.field.seeds(0, None)[0] if start is None else start
         jacobian = np.nan_to_num(context.field.jacobian(point[None])[0], posinf=0, neginf=0)
         curvatures, directions = {}, {}
         for side, own in zip(_PLAYERS, (slice(model.n), slice(model.n, None))):
@@ -106,9 +105,9 @@ class _Place:
 
 def _blame(context: Context, place: _Place) -> list[str]:
     """An observation. The curvature at a solution is what keeps methods from it, so that comes first."""
-    model, search, rho = context.model, context.search, context.proved("rho")
+    model, search = context.model, context.search
     graph = model.smooth_graph
-    if graph is None or not 1 < len(graph.terms) <= _MOST_TERMS or (rho is not None and rho <= 0):
+    if graph is None or not 1 < len(graph.terms) <= _MOST_TERMS or context.is_convex_concave:
         return []
     search.spend(_WORK_OF_A_TERM * len(graph.terms))
     if place.is_solution and place.negative_sides:
@@ -178,8 +177,7 @@ def _smaller_regions(context: Context, place: _Place) -> Iterator[_Change]:
     is_regular = place.is_solution and linearised(context, place.point).is_regular
     if is_regular and subject is not None and not attracts(context, subject, place.point):
         return
-    rho = context.proved("rho")
-    if not place.is_solution and ((context.proved("alpha") or 0) > 0 or (rho is not None and rho <= 0)):
+    if not place.is_solution and (context.is_positive("alpha") or context.is_convex_concave):
         return  # The constants are good already, and what is missing is a solution.
     # Listing a constrained variable would change what its region means.
     constrained = {constraint.variable for constraint in model.problem.constraints}

@@ -11,9 +11,8 @@ from certify.algebra.functions import Floats
 from certify.algebra.rounding import short_below
 from certify.methods.method import Method
 from certify.model.stepping import FloatSteps
-from certify.provers.witnesses import floats_of
 from certify.search.candidates import Linearisation
-from certify.search.context import Context
+from certify.search.context import Context, once
 from certify.search.equilibria import kkt_points
 from certify.search.sizes import DENSE_SIZE, SMALL_SIZE
 from certify.search.trials import FAR, calls_of
@@ -30,16 +29,10 @@ class Run:
     late: Floats | None = None  # the last states
 
 
+@once
 def observed_solutions(context: Context) -> Floats:
     """One a row, in the region if there are any such. The nearest to the start, or else the deepest, comes first."""
-    if __name__ not in context.memo:
-        context.memo[__name__] = _solutions(context)
-    return context.memo[__name__]
-
-
-def _solutions(context: Context) -> Floats:
-    field, size = context.field, context.model.size
-    start = None if context.request.start is None else floats_of(context.request.start)
+    field, size, start = context.field, context.model.size, context.start
     points = context.equilibria
     if field.subproblem.nonsmooth is not None or (size <= SMALL_SIZE and not len(points)):
         seeds = field.feasible(field.seeds(30 if size <= SMALL_SIZE else 2, start))
@@ -62,11 +55,11 @@ def _trained(context: Context, start: Floats | None) -> list[Floats]:
         run = observe(context, Method.of("egm", {"step": step}), seed)
     if run.outcome == "unfinished" and run.late is not None and field.subproblem.nonsmooth is None:
         with context.search.limited(context.search.work_left * 0.7):
-            return list(_settled(context, run.late[-1]))
+            return list(_flow_limit(context, run.late[-1]))
     return [] if run.limit is None else [run.limit]
 
 
-def _settled(context: Context, point: Floats) -> Floats:
+def _flow_limit(context: Context, point: Floats) -> Floats:
     """Where the flow from the point comes to rest, as a row, if that is found. Its last stretch is too slow to run.
 
     These are proximal steps of two Newton iterations each. Their eta stays above the negative curvature, so they

@@ -81,18 +81,17 @@ def _subjects(context: Context) -> list[_Subject]:
     return subjects + [_Subject(None)] * surveys
 
 
-def _bare(subject: _Subject) -> Iterator[tuple[Method | None, bool]]:
+def _rules(subject: _Subject) -> Iterator[tuple[Method | None, bool]]:
     """The rules to make claims about, strongest first, and whether each stands for every step."""
     if subject.family is not None:
         yield subject.family, True
     yield subject.method, False
 
 
-def _first_accepted(context: Context, claims: Iterator[Spectral]) -> list[Accepted]:
-    findings = Findings()
+def _first_accepted(context: Context, claims: Iterator[Spectral]) -> Accepted | None:
     with suppress(Rejected, Unsupported):
-        any(findings.attempt(context.search, claim) for claim in claims)
-    return findings.accepted
+        return context.first_accepted(claims)
+    return None
 
 
 class _Spectra:
@@ -121,7 +120,7 @@ def _at_point(context: Context, point: Point, subjects: Sequence[_Subject]) -> l
 
     def claims(subject: _Subject) -> Iterator[Spectral]:
         spectra = _Spectra(context, zero, subject)
-        for rule, every in _bare(subject):
+        for rule, every in _rules(subject):
             for verdict in _VERDICTS:
                 bare = Stability(
                     center=point.center, radius=point.radius, verdict=verdict, rule=rule, for_every_step=every
@@ -129,13 +128,13 @@ def _at_point(context: Context, point: Point, subjects: Sequence[_Subject]) -> l
                 if not (every and bare.method == "gda" and verdict == "attracting"):
                     yield from spectra.with_evidence(bare, verdict)
 
-    return [item for subject in subjects for item in _first_accepted(context, claims(subject))]
+    return [item for subject in subjects if (item := _first_accepted(context, claims(subject)))]
 
 
 def _divergence(context: Context, subjects: Sequence[_Subject]) -> list[Accepted]:
     def claims(subject: _Subject) -> Iterator[Spectral]:
         spectra = _Spectra(context, affine_origin(context.search.checker), subject)
-        for rule, every in _bare(subject):
+        for rule, every in _rules(subject):
             has_memory = rule is not None and rule.slots > 1
             if rule is not None:
                 rule.require_linear()
@@ -144,4 +143,4 @@ def _divergence(context: Context, subjects: Sequence[_Subject]) -> list[Accepted
                 for claim in spectra.with_evidence(bare, bare.outcome):
                     yield from (replace(claim, doublings=count) for count in (DOUBLINGS if has_memory else [0]))
 
-    return [item for subject in subjects for item in _first_accepted(context, claims(subject))]
+    return [item for subject in subjects if (item := _first_accepted(context, claims(subject)))]

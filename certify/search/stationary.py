@@ -28,12 +28,13 @@ from certify.checker.theorems.stationary import (
     points_outward,
     require_stationary,
 )
-from certify.checker.theorems.stationary_cells import TAYLOR_AXES, SmoothBox, inverse
+from certify.checker.theorems.stationary_cells import TAYLOR_AXES, SmoothBox
 from certify.checker.witness import EXACT_SIZE
 from certify.errors import Rejected, Unsupported
 from certify.provers.sampling import snap
 from certify.provers.witnesses import floats_of
-from certify.search.context import Context, Findings
+from certify.search.context import Context, Findings, once
+from certify.search.equilibria import zeros_from
 from certify.search.rationals import rounded
 
 MAX_POINTS = 128
@@ -41,21 +42,11 @@ _DEGENERATE_TRIES = 3  # a curve of zeros would otherwise fill the list
 _CELL_WORK = 100_000  # cells times dimension squared, at effort 1
 _ROUND = 64  # a round costs about the same up to this many cells
 _HALVINGS = 36
+_SAME_POINT = 1e-9  # This is a share of the region's half-width.
 
 
+@once
 def find(context: Context) -> Findings:
-    """Worked out once for a context, since the other families build on it."""
-    if __name__ not in context.memo:
-        context.memo[__name__] = _find(context)
-    return context.memo[__name__]
-
-
-def proved_points(context: Context) -> tuple[Point, ...]:
-    claims = [item.claim for item in find(context).accepted]
-    return tuple(point for claim in claims if isinstance(claim, StationaryPoints) for point in claim.points)
-
-
-def _find(context: Context) -> Findings:
     findings, points = Findings(), list[Point]()
     with np.errstate(all="ignore"), context.search.limited(2 * context.effort, solver=False):
         unproved = _extend(context, points, context.equilibria)
@@ -67,6 +58,11 @@ def _find(context: Context) -> Findings:
             if isinstance(reason, Unsupported):
                 findings.notes.append(f"Stationary points may be missing: {reason}.")
     return findings
+
+
+def proved_points(context: Context) -> tuple[Point, ...]:
+    claims = [item.claim for item in find(context).accepted]
+    return tuple(point for claim in claims if isinstance(claim, StationaryPoints) for point in claim.points)
 
 
 def _extend(context: Context, points: list[Point], observed: Floats) -> int:
@@ -196,14 +192,7 @@ def subdivide(
 
 def _unlisted(context: Context, starts: Floats, points: Sequence[Point]) -> Floats:
     """Zeros that Newton's method reaches from the unsettled cells, and that the first look missed."""
-    field, half = context.field, context.field.half
-    guesses = starts[:: 1 + len(starts) // 1000]
-    for _ in range(12):
-        steps = (inverse(field.jacobian(guesses)).middle @ field(guesses)[..., None])[..., 0]
-        guesses = guesses - steps
-    guesses = guesses[(np.abs(steps / half).max(axis=1) < 1e-12) & (field.depth(guesses) >= 0)]
-    seen = [floats_of(point.center) for point in points]
-    for guess in guesses:
-        if len(seen) < MAX_POINTS and (not seen or (np.abs(seen - guess) / half).max(axis=1).min() > 1e-9):
-            seen.append(guess)
-    return np.array(seen[len(points) :]).reshape(-1, len(half))
+    field, listed = context.field, np.array([floats_of(point.center) for point in points])
+    zeros = zeros_from(field, starts[:: 1 + len(starts) // 1000], most_steps=12)
+    is_new = field.distances(zeros, listed.reshape(-1, context.model.size)) > _SAME_POINT
+    return field.distinct(zeros[is_new], _SAME_POINT, MAX_POINTS - len(points))

@@ -19,7 +19,7 @@ from certify.search.sizes import SMALL_SIZE
 
 NEVER, ESCAPES = -1, -2
 FAR = 1e6  # in half-widths of the region: a run that gets this far is taken to diverge
-_NEAR = 0.01  # likewise: a run that gets this near a solution is taken to converge
+NEAR = 0.01  # likewise: a run that gets this near a solution is taken to converge
 _LOOK = 8  # steps between looks at a run
 _LONGEST_TRIAL = 2000
 _DIGITS = 4  # that a user is taken to want, once a run is near the solution
@@ -58,6 +58,18 @@ def arrivals(
         for _ in range(_LOOK):
             states = steps.step(states)
     return found
+
+
+def last_iterate(context: Context, method: Method, start: Floats, most_steps: int) -> Floats:
+    """Runs until the state stops moving, or the steps or the work run out."""
+    steps = FloatSteps(context.model, method)
+    state = steps.start(start[None])
+    for _ in range(most_steps):
+        state, before = steps.step(state), state
+        context.search.spend(context.float_work(calls_of(method), 1))
+        if not np.abs(state - before).max() > 1e-14 or context.search.work_left <= 0:
+            break
+    return state[0, : context.model.size]
 
 
 def sample_box(lower: Floats, upper: Floats, count: int) -> Floats:
@@ -125,7 +137,7 @@ def _tried(context: Context, group: list[Candidate], starts: Floats, solutions: 
         return {name: column[np.tile(owners[rows], twins)] for name, column in numbers.items()}
 
     def distances(states: Floats) -> Floats:
-        return np.abs((states[: len(rows), None, : model.size] - solutions) / half).max(axis=2).min(axis=1)
+        return context.field.distances(states[: len(rows), : model.size], solutions)
 
     points = np.tile(starts, (len(group), 1))
     states = oracles.run(start_scheme(rule, own_numbers()), np.vstack([points, points + nudge][:twins]))
@@ -141,12 +153,12 @@ def _tried(context: Context, group: list[Candidate], starts: Floats, solutions: 
         stretch[rows] = np.maximum(stretch[rows], (gaps / half).max(axis=1) / _NUDGE)
         context.search.spend(0.001 + look * context.float_work(round(group[0].evaluations), len(states)))
         count, now = count + look, distances(states)
-        arrived = (now < _NEAR) & (now <= before + 1e-9)
+        arrived = (now < NEAR) & (now <= before + 1e-9)
         found[rows[arrived]] = count
         # A slow method is given credit for getting steadily nearer, as its linearisation says that it should.
         late = count >= horizons[owners[rows]]
         expected = np.array([10 ** (-count / (3 * one.steps)) for one in group])[owners[rows]]
-        found[rows[late & ~arrived & (expected > _NEAR) & (now < expected * first[rows])]] = count
+        found[rows[late & ~arrived & (expected > NEAR) & (now < expected * first[rows])]] = count
         going = ~arrived & ~late & (now < FAR)
         states, rows, before, look = states[np.tile(going, twins)], rows[going], now[going], max(look, count // 4)
     return list(map(_trial, group, found.reshape(len(group), -1), stretch.reshape(len(group), -1)))

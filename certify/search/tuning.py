@@ -13,6 +13,7 @@ from certify.algebra.rounding import exact, float_nearest, short_above, short_be
 from certify.checker.theorems.ppm import any_eta_rate, best_damping
 from certify.conditions.curvature import Dominance
 from certify.model.expansion import MOST_DENSE_VARIABLES
+from certify.model.model import Model
 from certify.provers.sampling import Chart, in_region
 from certify.provers.search import Search
 from certify.provers.work import affordable
@@ -38,7 +39,7 @@ def _largest_eigenvalue(symmetric: Floats) -> Floats:
     return np.asarray(np.linalg.eigvalsh(symmetric))[..., -1]
 
 
-def damp(prox: Floats, damping: fmpq | None = None) -> tuple[fmpq, float]:
+def fit_damping(prox: Floats, damping: fmpq | None = None) -> tuple[fmpq, float]:
     """The lambda with the least worst squared norm of (1 - lambda) I + lambda T, and that norm."""
     identity = np.eye(prox.shape[-1])
     shift = prox - identity
@@ -80,7 +81,7 @@ def tune(jacobians: Floats, etas: list[fmpq], rho: float, beta: float) -> Tuning
                 break  # alpha only falls as eta grows
             continue
         if jacobians.shape[-1] <= SAMPLED_SIZE:
-            options.append(Tuning(eta, *damp(prox)))
+            options.append(Tuning(eta, *fit_damping(prox)))
         else:
             constants = eta, exact(rho), eta * (1 / exact(float(t)) - 1)
             damping = best_damping(*constants)
@@ -89,15 +90,13 @@ def tune(jacobians: Floats, etas: list[fmpq], rho: float, beta: float) -> Tuning
     return min(options, key=lambda o: proximal_cost(o.rate, float_nearest(o.eta), rho, beta), default=None)
 
 
-def jacobians_at(search: Search, points: Floats) -> Floats:
-    """The points hold the parameters too. Those at which the Hessian is not finite are left out."""
-    model = search.model
-    hessians = model.objective.values(2, points)
-    return (hessians * np.repeat([1.0, -1.0], [model.n, model.m])[:, None])[np.isfinite(hessians).all(axis=(1, 2))]
+def jacobians_at(model: Model, points: Floats) -> Floats:
+    """The points hold the parameters too. Those at which the Jacobian is not finite are left out."""
+    jacobians = model.field.jacobians(points)
+    return jacobians[np.isfinite(jacobians).all(axis=(1, 2))]
 
 
-def region_samples(search: Search) -> Floats:
-    model = search.model
+def region_samples(model: Model) -> Floats:
     if model.size > SAMPLED_SIZE:
         return np.empty((0, model.ring.dimension))
     points = Chart(model.ring, model.region).samples(model.objective.depends_on(2), model.n, 90)
@@ -117,9 +116,9 @@ def dominant_eta(search: Search, rho: float, beta: float, known: Floats) -> fmpq
         return None
     costly = search.model.size > 200
     etas, eta = eta_grid(rho, beta, 5 if costly else 16), None
-    points = weakest(etas[0])[1] if costly else np.vstack([region_samples(search), known])
+    points = weakest(etas[0])[1] if costly else np.vstack([region_samples(search.model), known])
     for _ in range(1 if costly else 4):
-        tuning = tune(jacobians_at(search, points), etas, rho, beta)
+        tuning = tune(jacobians_at(search.model, points), etas, rho, beta)
         if tuning is None or tuning.eta == eta:
             return tuning and tuning.eta
         eta = tuning.eta

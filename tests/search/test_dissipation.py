@@ -16,8 +16,9 @@ from certify.provers.search import Search
 from certify.search import ppm
 from certify.search.check import prepare
 from certify.search.context import Request
-from certify.search.dissipation import propose, prove
+from certify.search.dissipation import prove
 from certify.search.dissipation_scalar import ScalarProgram
+from certify.search.dissipation_settings import propose
 
 
 @cache

@@ -17,7 +17,8 @@ from certify.model.model import Model
 from certify.provers.search import Search
 from certify.search.check import prepare
 from certify.search.context import Request
-from certify.search.dissipation import propose, prove
+from certify.search.dissipation import prove
+from certify.search.dissipation_settings import propose
 
 JOBS = ROOT / "examples" / "jobs"
 A, B = np.array([1.0, 2, 3, 2]), np.array([1.0, -2, 0, 3])
