@@ -20,7 +20,7 @@ from certify.search.rationals import rational_norm
 # These are the widest balls that are tried where nothing limits them: when one ball is proved, and in a long retreat.
 MODEST_RADIUS, WIDE_RADIUS = fmpq(4), fmpq(100)
 _FITTING_STEPS = 6
-_SHARPNESS = 10  # of the soft maximum
+_SOFTMAX_SHARPNESS = 10
 
 
 def directions(size: int, count: int) -> Floats:
@@ -33,7 +33,7 @@ def directions(size: int, count: int) -> Floats:
 
 
 def on_spheres(center: Floats, radii: Floats, rays: Floats) -> Floats:
-    """One point a row: all the rays at the first radius, then all at the next."""
+    """Returns one point a row: all the rays at the first radius, then all at the next."""
     return (center + radii[:, None, None] * rays).reshape(-1, len(center))
 
 
@@ -49,12 +49,12 @@ def unit_map(norm: Floats | None, size: int) -> Floats:
 
 
 def fitted_basis(jacobians: Floats, basis: Floats) -> Floats:
-    """That of a unit ball in whose norm the largest gain is less, by descent on a soft maximum of the gains."""
+    """Moves the basis of a unit ball so that the largest gain in its norm falls, by descent on a soft maximum."""
     lengths = 0.3 ** np.arange(5)[:, None, None]
     for _ in range(_FITTING_STEPS):
         left, gains, right = np.linalg.svd(np.linalg.solve(basis, jacobians @ basis))
         top, after, before = gains[:, 0], left[:, :, 0], right[:, 0]
-        weights = np.exp(_SHARPNESS * (top - top.max()) / abs(1 - top.max()))
+        weights = np.exp(_SOFTMAX_SHARPNESS * (top - top.max()) / abs(1 - top.max()))
         slope = (after.T * weights) @ after - (before.T * weights) @ before
         trials = np.concatenate([basis[None], basis + 0.3 * lengths * (basis @ slope) / (np.linalg.norm(slope) or 1)])
         worst = np.linalg.norm(np.linalg.solve(trials[:, None], jacobians @ trials[:, None]), 2, axis=(2, 3)).max(1)

@@ -20,20 +20,20 @@ from certify.results.costs import steps_per_digit
 from certify.search.context import Context
 from certify.search.linear_fields import spectral_radii, treats_players_alike
 
-_LONGEST_STEP = 4.0  # in units of 1/norm(J) at the solution; no method here is stable beyond it
+_LONGEST_STEP = 4.0  # No method here is stable at a step beyond this many times 1/norm(J) at the solution.
 _STEP_RATIO = 1.25
-_SINGULAR = 1e-10  # of norm(J)
+_SINGULAR = 1e-10  # An eigenvalue below this share of norm(J) counts as 0.
 _STEP_COUNT = 40
-_DENSE_WORK = 2e8  # operations on one variant's dense eigenvalues, beyond which it is not tried
+_MOST_DENSE_OPERATIONS = 2e8  # A variant whose dense eigenvalues would take more is not tried.
 
 
 @dataclass(frozen=True)
 class Candidate:
     name: str
-    variant: int  # its place among the family's variants
+    variant: int  # This is its place among the family's variants.
     values: Mapping[str, fmpq]
-    steps: float  # for a digit, at the solution that attracts it most
-    evaluations: float  # in a step
+    steps: float  # It gains a digit in this many, at the solution that attracts it most.
+    evaluations: float  # One step makes this many.
     has_memory: bool
 
     @property
@@ -90,7 +90,7 @@ class Linearisation:
             # Two step sizes are one step on a rescaled field, and then each of its eigenvalues can be taken alone.
             return spectral_radii(scheme, self._spectrum(ratios.pop())[:, None, None], 1, len(rows))
         scheme = step_scheme(*batched_rule(family, rows))
-        if (work := 10 * len(rows) * (size * scheme.slots) ** 3) > _DENSE_WORK and len(rows) > 1:
+        if (work := 10 * len(rows) * (size * scheme.slots) ** 3) > _MOST_DENSE_OPERATIONS and len(rows) > 1:
             return np.full(len(rows), np.inf)
         self._context.search.spend(work / 2e9)
         return spectral_radii(scheme, self.jacobian[None], self._split, len(rows))
@@ -126,7 +126,7 @@ def candidates(
 
 
 def _grids(family: Family, given: Mapping[str, fmpq], scale: float) -> Iterator[tuple[int, list[dict[str, fmpq]]]]:
-    """For each choice of the other parameters, the settings at a range of steps."""
+    """Yields the settings at a range of steps, for each choice of the other parameters."""
     defaults = {one.name: one.default for one in family.parameters if one.always_shown and one.default is not None}
     for variant, ranges in enumerate(family.variants):
         for choice in product(*ranges.values()) if not ranges.keys() & given.keys() else ():

@@ -29,24 +29,24 @@ from certify.search.contraction import enclosure_work
 from certify.search.sizes import SUBDIVIDED_SIZE
 from certify.search.trials import arrivals, sample_box
 
-_SWOLLEN = 0.5  # of the region's half-width: the error at which a cell is given up
-_OUTGROWN = 4  # times its first radius
+_MOST_ERROR = 0.5  # A cell is given up once its error is this share of the region's half-width.
+_MOST_GROWTH = 4  # It is also given up once its error is this many times its first radius.
 _FEW_LEVELS = 4  # With many axes, each level narrows only one of them, so more would be wasted.
-_PATIENCE = 4  # units of work at effort 1, after which a level must gain its share
+_PATIENT_WORK = 4  # After this much, a level must gain its share.
 _SAMPLES = 1024
-_SURVEY = 0.2  # of the work, for running the samples
-_FEWEST_CELLS = 128  # a step costs about the same up to this many
-_RECHECK = 0.35  # of the work of a search, which is kept back for the checker
+_SAMPLING_SHARE = 0.2  # This share of the work goes to running the samples.
+_FEWEST_CELLS = 128  # A step costs about the same up to this many.
+_RECHECK_SHARE = 0.35  # This share of a search's work is kept back for the checker.
 _PROBES = 16
 
 
 @dataclass(frozen=True)
 class Destination:
-    holds: Callable[[Bundle], Flags]  # rigorously
-    is_near: Callable[[Floats], Flags]  # of states in floats, with a margin
+    holds: Callable[[Bundle], Flags]  # This test is rigorous.
+    is_near: Callable[[Floats], Flags]  # This one takes states in floats, and has a margin.
     weights: Floats
-    horizon: int  # steps, after which a run is taken not to arrive
-    lull: int = 0  # steps with no arrival, after which the same is assumed of all the region's other runs
+    horizon: int  # After this many steps, a run is taken not to arrive.
+    lull: int = 0  # After this many steps with no arrival, the same is assumed of all the region's other runs.
 
 
 def carry_box(context: Context, steps: EnclosedSteps, goal: Destination, lower: Vector, upper: Vector) -> Grid | None:
@@ -68,14 +68,14 @@ def cover_region(
     label: str,
     known: float = 0.0,
 ) -> Grid | None:
-    """As much of the box as the work allows, or until all but `tolerance` of the starts that arrive are covered.
+    """Covers as much of the box as the work allows, or all but `tolerance` of the starts that arrive.
 
     A share `known` is covered already, so in many variables cells must be likely to cover more.
     """
     if len(box[0]) > SUBDIVIDED_SIZE:
         return None
     context.search.progress(f"{label} {known:.0%} of the region")
-    with context.search.limited(context.search.work_left * _SURVEY, fixed=True):
+    with context.search.limited(context.search.work_left * _SAMPLING_SHARE, fixed=True):
         cover = _Cover(context, steps, goal, *box, _SAMPLES // (8 if "prox" in steps.method.step.oracles else 1))
     first = cover.first_level(known) if cover.served.any() else None
     if first is None:
@@ -97,7 +97,7 @@ class _Cover:
         self.reserve = 0.0
 
     def first_level(self, known: float) -> int | None:
-        """Where cells begin to arrive. In many variables a few are tried first, since there may be no hope."""
+        """Finds the level at which cells begin to arrive. In many variables a few are tried first, as none may."""
         axes = len(self.frame.axes)
         if axes <= 2:
             return _FEWEST_CELLS.bit_length() - 1
@@ -107,7 +107,7 @@ class _Cover:
         counts = self._carry(cells, self.times[chosen], lambda _: None).reshape(-1, _PROBES)
         success, levels = (counts >= 0).mean(axis=1), levels[::_PROBES]
         work = (enclosure_work(self.steps, 10**6) / 10**6) * 2.0**levels * np.maximum(counts.max(axis=1), 1) / 2
-        gains = success * np.minimum(1, self.search.work_left * (1 - _RECHECK) / work)
+        gains = success * np.minimum(1, self.search.work_left * (1 - _RECHECK_SHARE) / work)
         if gains.max() < known + 0.05:
             return None
         return int(levels[np.argmax(success >= min(0.2, success[gains.argmax()]))]) - 2 * self.frame.has_raster
@@ -129,7 +129,7 @@ class _Cover:
             waiting = np.count_nonzero(worth & (counts < 0)) * 0.5**level
             # The more has been spent, the more may be left. If every start seems to arrive, all are worth patience.
             spent, cost = work - self.search.work_left, work_before - self.search.work_left
-            is_patient = spent < _PATIENCE * self.context.effort
+            is_patient = spent < _PATIENT_WORK * self.context.effort
             missing = min(waiting, max(wanted - share, 0) + waiting / 4)
             enough = bool((wanted < 1 or not is_patient) and missing < tolerance * (1 + spent) * share)
             enough |= bool(not is_patient and cost > 1 and share - share_before < tolerance * cost / 2)
@@ -186,7 +186,10 @@ class _Cover:
                 arrived, lost = self._judged(moving.bundle, half, radii[moving.rows])
                 counts[moving.rows[arrived]] = moving.count
                 self.reserve += (
-                    enclosure_work(self.steps, int(arrived.sum())) * moving.count * _RECHECK * (arrived.sum() > 64)
+                    enclosure_work(self.steps, int(arrived.sum()))
+                    * moving.count
+                    * _RECHECK_SHARE
+                    * (arrived.sum() > 64)
                 )
                 moving.keep(~arrived & ~lost & (moving.count < limits[moving.rows]))
             if np.count_nonzero(counts >= 0) > noted and moving.count % 4 == 0:
@@ -201,7 +204,7 @@ class _Cover:
         return counts
 
     def _judged(self, bundle: Bundle, half: Floats, first_radius: Floats) -> tuple[Flags, Flags]:
-        """Which have arrived, and which are lost."""
+        """Tells which cells have arrived, and which are lost."""
         wider = bundle.with_spare()
         arrived = np.zeros(len(bundle.center), dtype=bool)
         if (near := self.goal.is_near(bundle.center)).any():
@@ -209,11 +212,11 @@ class _Cover:
         if self.raster is not None:
             arrived |= self.raster.holds(self.raster.spans(*wider.ends()))
         errors = np.sqrt(np.einsum("bii->bi", bundle.shape)[:, : len(half)]) / half
-        lost = ~((errors < _SWOLLEN).all(axis=1) & np.isfinite(bundle.center).all(axis=1))
+        lost = ~((errors < _MOST_ERROR).all(axis=1) & np.isfinite(bundle.center).all(axis=1))
         if bundle.generators.shape[2]:
             # Errors grow with the square of the size, so a cell that is mostly error and still growing has no future.
             linear = (bundle.radius[:, : len(half)] / half - errors).max(axis=1)
-            lost |= errors.max(axis=1) > np.maximum(_OUTGROWN * first_radius, linear)
+            lost |= errors.max(axis=1) > np.maximum(_MOST_GROWTH * first_radius, linear)
         return arrived, lost
 
 

@@ -129,7 +129,7 @@ def check(context: Context, briefly: bool = False) -> Analysis:
 
 
 def _general_share(context: Context) -> float:
-    """Of the work left. More is kept back for following a start, and for PPM unless a large model rules that out."""
+    """Keeps back more of the work for following a start, and for PPM unless a large model rules that out."""
     is_hopeless = context.model.size > LARGE_SIZE and not context.is_positive("alpha")
     return 0.4 if context.request.starts or (context.request.asks_about("ppm") and not is_hopeless) else 0.8
 
@@ -153,7 +153,7 @@ def _retry(context: Context, problem: Problem) -> Analysis:
 
 
 def _side_share(request: Request) -> float:
-    """Of their usual work, for the constants and the landscape. An explicit method's path needs neither."""
+    """The constants and the landscape get this share of their work. An explicit method's path needs neither."""
     return 0.3 if request.starts is not None and request.method not in ODES and not request.asks_about("ppm") else 1.0
 
 
@@ -246,7 +246,7 @@ def prepare(
         eta = request.eta or _choose_eta(search, brackets, beta)
     if request.eta is not None and rho.lower is not None and eta <= rho.lower and rho.upper is not None:
         raise InputError(f"eta = {eta} must exceed rho, which is at least {decimal(rho.lower, 'down')} on the region")
-    is_valid = rho.lower is None or rho.lower < eta  # otherwise alpha is undefined
+    is_valid = rho.lower is None or rho.lower < eta  # Otherwise alpha is undefined.
     for quantity, share in (("alpha_x", 0.1), ("alpha_y", 0.1), ("alpha", 0)):
         if is_valid:
             settle(quantity, share, eta)
@@ -302,7 +302,7 @@ def _bracket_agda(context: Context) -> None:
 
 
 def _obstacles(context: Context, analysis: Analysis, advise: bool) -> list[str]:
-    """Why dominance is not proved, where, and what would help unless other advice is given."""
+    """Says why dominance is not proved, where, and what would help unless other advice is given."""
     model, brackets, rho = context.model, context.brackets, context.proved("rho")
     if rho is None:
         return [f"Weak convexity is not proved: {brackets['rho'].reason}."]

@@ -35,9 +35,9 @@ from certify.search.rationals import rational_center, short_rate
 from certify.search.sizes import LOCATED_SIZE
 from certify.search.solutions import observed_solutions
 
-_POWERS = (0.98, 0.9, 0.6)  # of the squared spectral radius, to try as the final rate
-_DIGITS = 16  # that a start may be from the basin, at the basin's own rate
-_NEAR = 0.9  # of the basin's radius
+_POWERS = (0.98, 0.9, 0.6)  # These powers of the squared spectral radius are tried as the final rate.
+_DIGITS = 16  # A start may be this many digits from the basin, at the basin's own rate.
+_NEAR_SHARE = 0.9  # A state within this share of the basin's radius seems to have arrived.
 
 
 class Completion:
@@ -73,8 +73,7 @@ class Completion:
                 self._claim = replace(self._claim, decrease=found, steps=found.steps, share=None)
 
     @property
-    def is_useful(self) -> bool:
-        """It covers some start."""
+    def covers_some_start(self) -> bool:
         return self._claim.covers_some_start(self.model)
 
     def covers(self, starts: tuple[Vector, Vector]) -> bool:
@@ -126,7 +125,7 @@ class Completion:
 
         def is_near(states: Floats) -> Flags:
             offsets = states - center
-            return np.asarray(((offsets @ weights) * offsets).sum(axis=1) < (_NEAR * radius) ** 2)
+            return np.asarray(((offsets @ weights) * offsets).sum(axis=1) < (_NEAR_SHARE * radius) ** 2)
 
         rate = float_nearest(self.terms.rate or self.terms.final_rate or 0)
         horizon = min(MAX_STEPS, 1000 + int(_DIGITS * steps_per_digit(rate)))
@@ -134,8 +133,8 @@ class Completion:
         return steps_of(self.context.search.checker, self.method, self.prox), goal
 
     def accepted(self) -> Accepted | None:
-        """None if it covers no start at all."""
-        if not self.is_useful:
+        """The result is None if the guarantee covers no start at all."""
+        if not self.covers_some_start:
             return None
         share = self.share
         claim = replace(self._claim, share=share, limit=self._limit())

@@ -37,10 +37,10 @@ from certify.search import dissipation
 from certify.search.context import Context, Findings
 from certify.search.rationals import short_rate
 
-_WORK = 1.9  # on two variables: just under the work at which the search would add SOS to subdivision
-_TOLERANCE = (0.01, 0.1)  # for alpha, on two variables and on more
-_FACES = 81  # at the usual effort: four variables, each with two ends
-_FEW_FACES = 16  # worth checking even when strong monotonicity already gives a guarantee
+_WORK = 1.9  # On two variables, this is just under the work at which the provers would add SOS to subdivision.
+_ALPHA_TOLERANCES = (0.01, 0.1)  # The first is for two variables, and the second for more.
+_FACES = 81  # Four variables, each with two ends, have this many.
+_FEW_FACES = 16  # This many are worth checking even when strong monotonicity already gives a guarantee.
 
 
 def find(context: Context) -> Findings:
@@ -162,7 +162,9 @@ class _FaceSearch:
         if not outcome.met:
             raise Rejected(f"{setting}, dominance is not proved on every face; raise --time-limit")
         with search.limited(search.work_left / 2):
-            return short_below(fmpq(search.pursue(list(tasks), search.goal(_TOLERANCE[model.size > 2])).bound), 4)
+            return short_below(
+                fmpq(search.pursue(list(tasks), search.goal(_ALPHA_TOLERANCES[model.size > 2])).bound), 4
+            )
 
     def _direct(self, reached: list[Face], safe: fmpq) -> list[FacePpm]:
         """`safe` is the damping that dominance would choose."""
@@ -181,7 +183,8 @@ class _FaceSearch:
             return []
         tasks = [task for face in reached for task in model.tasks(FaceStep(face.free, self.eta, damping), face.region)]
         with search.limited(search.work_left, solver=self.context.effort > 2):
-            tolerance = (1 - rate(damping)) / 50 / max(rate(damping), 0.01)  # a fiftieth of the distance from 1
+            # This is a fiftieth of the distance from 1.
+            tolerance = (1 - rate(damping)) / 50 / max(rate(damping), 0.01)
             bound = search.pursue(tasks, Goal(1.0, search.deadline, tolerance)).bound
         if bound is None:
             return []

@@ -30,7 +30,8 @@ _Result = TypeVar("_Result")
 @dataclass
 class Findings:
     accepted: list[Accepted] = dataclasses.field(default_factory=list)
-    notes: list[str] = dataclasses.field(default_factory=list)  # what could not be proved, why, and what would help
+    # They say what could not be proved, why, and what would help.
+    notes: list[str] = dataclasses.field(default_factory=list)
 
     def attempt(self, search: Search, claim: Claim) -> bool:
         """Keep the claim if the checker accepts it."""
@@ -45,13 +46,13 @@ class Findings:
 class Context:
     search: Search
     request: Request
-    eta: fmpq  # the one at which the regime is judged
-    step: fmpq  # the one for the AGDA conditions
-    brackets: dict[str, Bracket]  # on the whole region, by quantity
-    effort: float = 1.0  # scales each family's usual time
+    eta: fmpq  # The regime is judged at this eta.
+    step: fmpq  # The AGDA conditions are judged at this step.
+    brackets: dict[str, Bracket]  # They hold on the whole region, and are listed by quantity.
+    effort: float = 1.0  # It multiplies each family's usual work, which that family's `_WORK` constants give.
     tol: float = 1e-4
-    memo: dict[Hashable, Any] = dataclasses.field(default_factory=dict)  # work that families share
-    notes: list[str] = dataclasses.field(default_factory=list)  # on how the request was read
+    memo: dict[Hashable, Any] = dataclasses.field(default_factory=dict)  # The families share their work through it.
+    notes: list[str] = dataclasses.field(default_factory=list)  # They say how the request was read.
 
     @property
     def model(self) -> Model:
@@ -83,14 +84,14 @@ class Context:
         return field_operations(self.model)
 
     def float_work(self, calls: int, rows: int) -> float:
-        """Of calling F on a batch of points in floats: NumPy's fixed cost, and the arithmetic."""
+        """Calling F on a batch of points in floats takes NumPy's fixed cost, and the arithmetic."""
         return calls * (1e-4 + rows * (self.field_operations + 20 * self.model.size) * 1.5e-9)
 
     def jacobian_work(self, rows: int) -> float:
         return (2 + self.model.size**0.6) * self.float_work(1, rows) + rows * self.model.size**3 / 1e10
 
     def pay(self, work: float) -> None:
-        """For a step that cannot be stopped halfway. Raises `Unsupported` unless the work is left."""
+        """Pays for a step that cannot be stopped halfway. Raises `Unsupported` unless the work is left."""
         if not self.search.deadline.affords(work):
             raise Unsupported(SHORT_OF_TIME)
         self.search.spend(work)

@@ -35,13 +35,13 @@ from certify.search.sizes import LEMMA_SIZE, LYAPUNOV_SIZE
 
 # Shares of the spectral radius's distance from 1 that are given up: for the norm, and then for a ball to hold in.
 _SLACKS = {"affine": ((0.02,), 0.03), "curved": ((0.1, 0.5), 0.6)}
-_WORK_PER_OPERATION = 8e-10, 3e-10  # in the plane and beyond it; larger matrices do more in each call
-_WORK_PER_DATA_ROW = 4e-7  # for enclosing its functions
+_WORK_PER_OPERATION = 8e-10, 3e-10  # The second is for more than two variables, where each call does more.
+_WORK_PER_DATA_ROW = 4e-7  # Each row's functions must be enclosed.
 _ROUNDS = 7
-_RADII, _RAYS = 30, 24  # of the points that are sampled for a wider ball
+_RADII, _RAYS = 30, 24  # A wider ball is sampled at this many radii and rays.
 _WIDTH_WEIGHT = 3  # A ball twice as wide is worth eight times the steps.
 _REFITS = 3
-_LEMMA_WORK = 0.25  # for one ball, at effort 1
+_LEMMA_WORK = 0.25  # Each ball gets this much.
 
 
 def enclosure_work(steps: EnclosedSteps, rows: int) -> float:
@@ -56,7 +56,7 @@ class _Ball:
     norm: Norm
     metric: Metric
     rate: fmpq
-    radius: float  # infinite if the Jacobian is the same everywhere
+    radius: float  # It is infinite if the Jacobian is the same everywhere.
 
     @property
     def log_width(self) -> float:

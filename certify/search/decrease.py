@@ -19,9 +19,9 @@ from certify.search.candidates import Candidate
 from certify.search.context import Context
 from certify.search.rationals import rational_center
 
-_KEPT = 0.1  # of the fall near the centre, that must be left at the edge so that the count of steps stays modest
+_KEPT = 0.1  # This share of the fall near the centre must be left at the edge, so that the count of steps stays modest.
 _MOST_CANDIDATES = 60
-_COSTLIEST = 12  # times the cheapest candidate's cost
+_MOST_COST_RATIO = 12  # A candidate may cost this many times as much as the cheapest.
 
 
 def _widest(gains: Gains, inner: float, scale: float) -> float:
@@ -44,14 +44,14 @@ def widen(context: Context, method: Method, trap: Trap) -> Decrease | None:
         gains, inner = _gains(context, method, trap), float_below(trap.radius)
         radius = short_below(_widest(gains, inner, float(context.field.half.max())), 3)
         if radius > trap.radius * 11 / 10 and (steps := gains.steps_inward(float_above(radius), inner)):
-            return Decrease(radius, steps + 1)  # the spare step is for another machine's rounding
+            return Decrease(radius, steps + 1)  # The spare step is for another machine's rounding.
     return None
 
 
 def widest_settings(context: Context, options: Sequence[Candidate], point: Floats) -> Candidate | None:
     """The cheapest of those whose Euclidean ball is about the widest, or holds the whole region."""
     plain = [one for one in options if one.is_plain]
-    plain = [one for one in plain if one.cost <= _COSTLIEST * min(other.cost for other in plain)]
+    plain = [one for one in plain if one.cost <= _MOST_COST_RATIO * min(other.cost for other in plain)]
     center, half = rational_center(context.field, point, 1e-13), context.field.half
     inner, radii = 1e-6 * float(half.min()), []
     trap, plain = Trap(center, Metric(len(center)), short_below(inner)), plain[:: 1 + len(plain) // _MOST_CANDIDATES]

@@ -95,7 +95,7 @@ def _linear_fields(constants: Constants) -> Floats:
     found, rows = [], np.arange(len(a))
     for start, stop in ((0.0, beta), (beta, 0.0)):
         ends = np.tile([start, stop], (len(a), 1))
-        for _ in range(4):  # each round narrows the first allowed b down to one cell of its grid
+        for _ in range(4):  # Each round narrows the first allowed b down to one cell of its grid.
             grid = np.linspace(ends[:, 0], ends[:, 1], 33, axis=1)
             first = allowed(grid).argmax(axis=1)
             ends = np.column_stack([grid[rows, np.maximum(first - 1, 0)], grid[rows, first]])

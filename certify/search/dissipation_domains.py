@@ -35,8 +35,8 @@ from certify.search.rationals import plain_below, rational_center
 from certify.search.sizes import MATRIX_SIZE
 from certify.search.tuning import jacobians_at
 
-_SAMPLED_ENTRIES = 200_000  # in all the sample Jacobians of one set
-_WORK = 0.2  # for one constant on a ball, at effort 1
+_SAMPLED_ENTRIES = 200_000  # All the sample Jacobians of one set have this many together.
+_BALL_WORK = 0.2  # Each constant on a ball gets this much.
 
 
 class Domain:
@@ -126,7 +126,7 @@ class Domain:
         if search.work_left <= 0:
             return None
         region = model.region if self._inherits and not model.kinks else self.region
-        work = min(_WORK * self.context.effort * (1 if self.ball else 4), search.work_left / 2)
+        work = min(_BALL_WORK * self.context.effort * (1 if self.ball else 4), search.work_left / 2)
         with search.limited(work, solver=self.ball is None and self.context.effort > 2):
             return search.best(conditions, region, attainable(search, tolerance), without_kinks=True).bound
 
@@ -230,7 +230,7 @@ def ball_domains(context: Context) -> Iterator[Domain]:
     largest = largest_radius(context.field, center, WIDE_RADIUS)
     shrinks = (4, 16, 64) if model.size <= MATRIX_SIZE else (4, 32) if named else ()
     if context.request.starts is not None and model.size <= MATRIX_SIZE:
-        shrinks = ()  # the start can be carried to a small ball instead
+        shrinks = ()  # The start can be carried to a small ball instead.
     for shrink in (1, *shrinks) if largest > 0 else ():
         ball = Ball(center, largest if shrink == 1 else short_below(largest / shrink, 3))
         with suppress(Rejected, Unsupported):

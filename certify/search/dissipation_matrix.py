@@ -24,14 +24,15 @@ from certify.search.dissipation_cases import RATE_DIGITS
 from certify.search.dissipation_scalar import as_stored
 from certify.search.rationals import short_rate
 
-MATRIX_ADVANTAGE = 1.1  # this form has a large overshoot, so it must be this much faster to be preferred
-_SLACK = 0.02  # the share of the rate's distance from 1 that is given up for a moderate overshoot
-_LEAST_GAP = 1e-9  # of the rate from 1
-_FLOORS = (1e-1, 1e-3, 1e-5, 1e-7, 1e-9)  # least decreases of V. A larger one gives a smaller overshoot.
-_RATIOS = (1.0, 10.0, 0.1, 100.0, 0.01, 1000.0)  # of the multipliers of D to those of the projections
-_SIZE_PER_WORK = 250  # a Riccati equation of this size takes about one unit
-_COSTLY = 0.1  # work for one equation, beyond which fewer are solved
-_SHARE_OF_WORK = 0.3  # of what is left, after which the rate found so far is kept
+MATRIX_ADVANTAGE = 1.1  # This form has a large overshoot, so it must be this much faster to be preferred.
+_SLACK = 0.02  # This share of the rate's distance from 1 is given up for a moderate overshoot.
+_LEAST_GAP = 1e-9  # A rate must be this far from 1.
+# V must fall by at least one of these. A larger one gives a smaller overshoot.
+_FLOORS = (1e-1, 1e-3, 1e-5, 1e-7, 1e-9)
+_RATIOS = (1.0, 10.0, 0.1, 100.0, 0.01, 1000.0)  # The multipliers of D are this many times those of the projections.
+_SIZE_PER_WORK = 250  # A Riccati equation of this size takes about one unit.
+_COSTLY_WORK = 0.1  # If one equation takes more, fewer are solved.
+_SHARE_OF_WORK = 0.3  # Once this share of what was left is spent, the rate found so far is kept.
 Weighting = dict[str, float]
 
 
@@ -61,7 +62,7 @@ def storage(step: Floats, supply: Floats) -> Floats | None:
             else:
                 own, cross, other = supply[:size, :size], supply[:size, size:], supply[size:, size:]
                 found = solve_discrete_are(step[:, :size], step[:, size:], own, other, s=cross)
-    except ValueError:  # which LinAlgError is too
+    except ValueError:  # LinAlgError is one too.
         return None
     return (found + found.T) / 2 if np.isfinite(found).all() else None
 
@@ -92,7 +93,7 @@ class Riccati:
         self._step = window.extended_state(1, 0).middle[:, : window.width]
         self._forms = {name: matrix_of(window, form) for name, form in window.inequalities({})}
         self._size = len(self._step)
-        self._is_costly = riccati_work(self._size) > _COSTLY
+        self._is_costly = riccati_work(self._size) > _COSTLY_WORK
         self._floors = _FLOORS[2:3] if self._is_costly else _FLOORS
         self._least_left = search.work_left * (1 - _SHARE_OF_WORK)
 
@@ -177,4 +178,4 @@ def by_matrices(context: Context, setting: Setting, least_gap: float = 0.0) -> D
 def is_affordable(context: Context, method: Method) -> bool:
     """Costly equations are solved only for a method or a step that the user named."""
     is_named = context.request.method is not None or "step" in context.request.given
-    return riccati_work(context.model.size * method.slots) <= context.effort * (1 if is_named else _COSTLY / 2)
+    return riccati_work(context.model.size * method.slots) <= context.effort * (1 if is_named else _COSTLY_WORK / 2)

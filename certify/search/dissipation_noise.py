@@ -33,11 +33,12 @@ from certify.search.dissipation_matrix import (
 from certify.search.dissipation_scalar import ScalarProgram, as_stored
 from certify.search.trials import last_iterate
 
-_SPARE = 1e-3  # kept in the inequality, beside the squared distance's weight of 1
-_GROWTH = 1.02  # each round's weights of the noise exceed what the last round needed by this factor
+_SPARE = 1e-3  # The inequality keeps this margin, beside the squared distance's weight of 1.
+_GROWTH = 1.02  # Each round's weights of the noise exceed what the last round needed by this factor.
 _MOST_ROUNDS = 40
 _SPLITS = (fmpq(1), fmpq(1, 8), fmpq(3), fmpq(10))
-_SCALES = 3.0 ** np.arange(26)  # of the multipliers. The least that works is about one over the rate's distance from 1.
+# These scale the multipliers. The least that works is about one over the rate's distance from 1.
+_SCALES = 3.0 ** np.arange(26)
 _SETTLING_STEPS = 300
 
 
@@ -65,7 +66,8 @@ class _MeanSquare:
         window = self._window = setting.window(setting.matrix_space, 1)
         self._step = window.extended_state(1, 0).middle[:, : window.width]
         self._points = [noise.point.middle[:, : window.width] for noise in window.noises]
-        self._is_decided = np.ones(window.width, dtype=bool)  # by the state and the oracles, and not by chance
+        # The state and the oracles decide these entries, and chance does not.
+        self._is_decided = np.ones(window.width, dtype=bool)
         for noise in window.noises:
             self._is_decided[noise.first : noise.first + context.model.size] = False
         self._constants, self._scalar = self._from_scalar_form()
@@ -73,7 +75,7 @@ class _MeanSquare:
         self._forms = {name: matrix_of(window, form) for name, form in named}
 
     def _from_scalar_form(self) -> tuple[Constants, list[Weighting]]:
-        """On a nonlinear field, the multipliers that prove the mean step's rate."""
+        """On a nonlinear field, finds the multipliers that prove the mean step's rate."""
         context, mean = self._context, self._mean
         domain = whole_domain(context, mean.region)
         for constants in () if context.model.field.is_affine else domain.choices(mean.method):
@@ -107,7 +109,7 @@ class _MeanSquare:
         return None
 
     def _along(self, spread: RowSpread, base: Weighting) -> list[_Solved]:
-        """Larger and larger multiples of the multipliers, until the floor rises."""
+        """Tries larger and larger multiples of the multipliers, until the floor rises."""
         found: list[_Solved] = []
         for scale in _SCALES.tolist() if base else [1.0]:
             weighting = {name: scale * weight for name, weight in base.items()}
@@ -143,7 +145,7 @@ class _MeanSquare:
         return None
 
     def _eliminated(self, slack: Floats) -> list[tuple[Floats, Floats]]:
-        """From the last call back: the weight and the cross term that cancel its error, whatever oracles follow it."""
+        """Finds the weight and the cross term that cancel each call's error, working back from the last call."""
         found = []
         for noise in reversed(self._window.noises):
             first, after = noise.first, noise.first + self._context.model.size

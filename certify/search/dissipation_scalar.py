@@ -22,13 +22,13 @@ from certify.search.dissipation_cases import RATE_DIGITS, closed_form, linear_ra
 from certify.search.rationals import short_rate
 from certify.search.semidefinite import solve_sdp
 
-_MARGIN = 1e-7  # kept in each semidefinite inequality, for the solver's error and for rounding
-_LEAST_MARGIN = 1e-10  # at which floats can still tell that an inequality holds
-_RATE_TOLERANCE = 6e-5  # of a sharp rate
-_SHARE = 0.01  # of the rate's distance from 1: the tolerance where that is less
-_MOST_PROGRAMS = 25  # for one rate
-_MOST_CALLS = 8  # in a window, beyond which a program takes more than a few hundredths of a second
-_WORK = 3e-5  # of one program, for each variable
+_MARGIN = 1e-7  # Each semidefinite inequality keeps this much, for the solver's error and for rounding.
+_LEAST_MARGIN = 1e-10  # Below this, floats cannot tell that an inequality holds.
+_RATE_TOLERANCE = 6e-5  # A sharp rate is found to within this.
+_SHARE = 0.01  # It is found to this share of its distance from 1, where that is less.
+_MOST_PROGRAMS_PER_RATE = 25
+_MOST_CALLS = 8  # With more in a window, a program takes more than a few hundredths of a second.
+_WORK_PER_UNKNOWN = 3e-5
 
 
 class _FloatSpace(ScalarSpace):
@@ -52,7 +52,7 @@ class _Inequality:
     def __init__(self, program: ScalarProgram, window: Window, memory: Floats | None = None) -> None:
         self.window, self.units = window, np.ones(window.width)
         for _, value in window.fields[1:]:
-            if np.count_nonzero(value) == 2:  # a prox's value is no unknown
+            if np.count_nonzero(value) == 2:  # A prox's value is not an unknown.
                 self.units[value[:, : window.width].any(axis=0)] = field_size(program.constants)
         if memory is not None:
             self.units[: len(memory)] = memory
@@ -126,7 +126,7 @@ class ScalarProgram:
             window = self.setting.window(self._space, steps, from_start)
             self._inequalities[steps, from_start] = _Inequality(self, window, None if from_start else self._memory)
         one = self._inequalities[steps, from_start]
-        self._spend(_WORK * (len(one.forms) + one.window.width**2))
+        self._spend(_WORK_PER_UNKNOWN * (len(one.forms) + one.window.width**2))
         return one
 
     def best(self, share: float = _SHARE) -> Dissipation | None:
@@ -173,7 +173,7 @@ class ScalarProgram:
         last = ceiling - (tolerance if ceiling < 1 else min(tolerance, 10 * _MARGIN))
         openings = [floor + step for step in (tolerance / 2, max(2 * tolerance, _SHARE * (1 - floor)))]
         openings = [one for one in openings if one < last] + [last]
-        for _ in range(_MOST_PROGRAMS):
+        for _ in range(_MOST_PROGRAMS_PER_RATE):
             tolerance = min(widest, share * (1 - ceiling)) if best else tolerance
             if ceiling - floor <= tolerance or not (best or openings):
                 break
@@ -199,7 +199,7 @@ class ScalarProgram:
         for i, j in zip(*np.triu_indices(len(owners))):
             if owners[i] == owners[j] and owners[i] in self.players:
                 basis.append(np.zeros((len(owners),) * 2))
-                for shift in range(3 - len(self.players)):  # players that are treated alike share their entries
+                for shift in range(3 - len(self.players)):  # Players that are treated alike share their entries.
                     basis[-1][i + shift, j + shift] = basis[-1][j + shift, i + shift] = 1
         return np.array(basis) / np.outer(one.units, one.units)
 

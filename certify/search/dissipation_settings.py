@@ -20,9 +20,10 @@ from certify.search.dissipation_noise import noise_floor
 from certify.search.dissipation_scalar import ScalarProgram
 from certify.search.linear_fields import spectral_radii
 
-_STEPS = (0.1, 0.3, 0.5, 0.7, 0.8, 0.9)  # times 1/beta, and halved for a method with one evaluation a step
+# These are in units of 1/beta, and are halved for a method with one evaluation a step.
+_STEPS = (0.1, 0.3, 0.5, 0.7, 0.8, 0.9)
 _DAMPINGS = (fmpq(1), fmpq(1, 2), fmpq(1, 4), fmpq(1, 10), fmpq(1, 50))
-_CALMING = (4, 16, 64, 256)  # the fastest step has a high noise floor, if it has any
+_NOISE_SHRINKINGS = (4, 16, 64, 256)  # The fastest step has a high noise floor, if it has any.
 Rated = tuple[float, Method]
 
 
@@ -38,18 +39,18 @@ def propose(context: Context, name: str, balls: bool = True) -> Method | None:
             domain = whole_domain(context, Setting(context.model, typical).region)
             found = _tuned(domain, name)
             if found := _tuned_to_matrix(domain, name, MATRIX_ADVANTAGE * (1 - found[0]) if found else 0) or found:
-                return _calmed(context, found[1])
+                return _shortened_for_noise(context, found[1])
         for domain in ball_domains(context) if balls else ():
             if found := _tuned(domain, name):
                 return found[1]
     return None
 
 
-def _calmed(context: Context, method: Method) -> Method | None:
+def _shortened_for_noise(context: Context, method: Method) -> Method | None:
     """With minibatches, the step is shortened until the noise is proved to stay bounded."""
     if "batch" not in context.request.given:
         return method
-    steps = [short_below(method.parameters["step"] / shrink, 2) for shrink in _CALMING]
+    steps = [short_below(method.parameters["step"] / shrink, 2) for shrink in _NOISE_SHRINKINGS]
     for one in _variants(context, method.name, steps):
         if noise_floor(context, Method.of(one.name, one.parameters | {"batch": context.request.given["batch"]})):
             return one
@@ -70,7 +71,7 @@ def _variants(context: Context, name: str, steps: list[fmpq], dampings: tuple[fm
 
 
 def _tuned_to_matrix(domain: Domain, name: str, least_gap: float) -> Rated | None:
-    """On an affine field: the step that is fastest where no projection acts, or a shorter one that can be proved."""
+    """On an affine field, takes the step that is fastest where no projection acts, or a shorter provable one."""
     context, model = domain.context, domain.model
     if not model.field.is_affine or not is_affordable(context, _variants(context, name, [fmpq(1)])[0]):
         return None
@@ -79,7 +80,7 @@ def _tuned_to_matrix(domain: Domain, name: str, least_gap: float) -> Rated | Non
         return None
     methods = _variants(context, name, [short_below(unit / beta, 2) for unit in (1.9 * 0.8 ** np.arange(30)).tolist()])
     rates: list[float] = []
-    for method in methods:  # from the longest step, until shorter ones are slower
+    for method in methods:  # The steps shorten until that makes the method slower.
         context.search.spend((model.size * method.slots / 1000) ** 2)
         rates.append(spectral_radii(method.step, domain.jacobians[:1], model.n)[0] ** 2)
         if min(rates) < min(rates[-1], 1):

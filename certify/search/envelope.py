@@ -15,7 +15,7 @@ from certify.search.lemmas import meets
 from certify.search.rationals import plain_above
 from certify.search.sizes import MATRIX_SIZE, SMALL_SIZE
 
-_WORK = 0.5  # at effort 1
+_WORK = 0.5
 
 
 def constants(context: Context) -> Findings:

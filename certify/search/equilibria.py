@@ -23,7 +23,7 @@ from certify.search.sizes import DENSE_SIZE, SAMPLED_SIZE, SMALL_SIZE
 
 _NEWTON_STEPS, _USUAL_STEPS = 60, 8
 _MOST_POINTS = 64
-_SAME_POINT = 1e-4  # of the region's half-width
+_SAME_POINT = 1e-4  # This is a share of the region's half-width.
 
 
 class FloatField:
@@ -86,7 +86,7 @@ class FloatField:
 
     def distinct(self, points: Floats, gap: float, most: int) -> Floats:
         """The first few points that are each more than `gap` from those before them."""
-        kept = []
+        kept: list[Floats] = []
         while len(points) and len(kept) < most:
             kept.append(points[0])
             points = points[1:][self.distances(points[1:], points[:1]) > gap]

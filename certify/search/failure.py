@@ -38,16 +38,16 @@ from certify.search.context import Context
 from certify.search.spectrum import DOUBLINGS, Spectrum
 from certify.search.trials import calls_of
 
-_FEWEST_STEPS, _MOST_STEPS = 64, 20_000  # carrying a start this far takes a few seconds
-_MOST_OPERATIONS = 2e10  # in carrying it, which bounds the steps in many variables
-_HUGE = 1e120  # a run that passes this has blown up, and the squares of its errors are still floats
-_FAR = 1e6  # times the start's size: lower powers of z are negligible here
-_PERIODS = (1, 2, 4, 8, 16)  # where F grows only linearly, a step may turn the state by more than it stretches it
-_MEMORY = 10**4  # times the memory's observed size: it holds lower powers of z, so a loose bound costs nothing
-_EXACT_STEPS = 2  # by then the memory has joined the line that z moves along
-_PAUSES = (2000, 6000)  # after this many steps, a steady drift or a bounded cycle needs no longer run
-_LEMMA_WORK = 4  # for the lemmas of one set, at effort 1
-_ATTEMPT_WORK, _TERM_WORK = 0.03, 3e-5  # of one check of a set: at least, and for each operation in F
+_FEWEST_STEPS, _MOST_STEPS = 64, 20_000  # Carrying a start this far takes a few seconds.
+_MOST_OPERATIONS = 2e10  # This bounds the steps in many variables.
+_HUGE = 1e120  # A run that passes this has blown up, and the squares of its errors are still floats.
+_FAR = 1e6  # At this many times the start's size, lower powers of z are negligible.
+_PERIODS = (1, 2, 4, 8, 16)  # Where F grows only linearly, a step may turn the state by more than it stretches it.
+_MEMORY_MARGIN = 10**4  # The memory holds lower powers of z, so a loose bound on its size costs nothing.
+_EXACT_STEPS = 2  # By then the memory has joined the line that z moves along.
+_PAUSES = (2000, 6000)  # After this many steps, a steady drift or a bounded cycle needs no longer run.
+_LEMMA_WORK = 4  # The lemmas of one set get this much.
+_ATTEMPT_WORK, _TERM_WORK = 0.03, 3e-5  # One check of a set takes the first, plus the second for each operation in F.
 
 
 def diverges(context: Context, method: Method, start: Vector) -> Accepted | None:
@@ -147,7 +147,9 @@ def _shapes(context: Context, path: Floats) -> Iterator[Exterior]:
     reach, shares = sizes.max(axis=1), sizes[-1] / sizes[-1].max()
     whole = Exterior(short_below(float(np.clip(reach[-1] / 2, 1, _FAR**5)), 1), tuple(range(size)))
     if path.shape[1] > size:
-        whole = replace(whole, memory=short_above(_MEMORY * max(1.0, np.abs(path[-1, size:]).max() / reach[-1]), 1))
+        whole = replace(
+            whole, memory=short_above(_MEMORY_MARGIN * max(1.0, np.abs(path[-1, size:]).max() / reach[-1]), 1)
+        )
     # The leading coordinates may be all of them, or those that keep up with the largest.
     choices = dict.fromkeys(tuple(np.flatnonzero(shares >= least).tolist()) for least in (0, 1e-3, 1))
     is_geometric = len(path) > 2 and reach[-1] / reach[-2] < 10 * reach[-2] / reach[-3]

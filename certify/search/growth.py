@@ -23,17 +23,17 @@ from certify.search.completion import Completion
 from certify.search.context import Context, Findings
 from certify.search.ppm import prox_of
 from certify.search.sizes import LARGE_SIZE
-from certify.search.solutions import Run, attracts, observe, observed_solutions
+from certify.search.solutions import MOST_BASINS, Run, attracts, observe, observed_solutions
 from certify.search.trials import NEAR, NEVER, arrivals, sample_box
 
-_TOLERANCE = 0.006  # of the starts that converge, which may be left unproved at effort 1
-_ENOUGH = 0.7  # of the starts seen to converge: with less proved, the next best settings are tried too
-_REGION_WORK = 12  # at effort 1
-_SIDE_WORK = 1.5  # likewise, for the region when a start is what was asked about
-_PROXIMAL_SHARE = 0.25  # of that, since each of its cells costs as much as dozens of an explicit method's
-_ADVICE_WORK = 3  # at effort 1
-_NARROWINGS = 4, 32, 1024  # of a box of starts
-_KEPT_WORK = 0.2  # of what is left, for the claims that come after
+_TOLERANCE = 0.006  # At effort 1, this share of the starts that converge may be left unproved.
+_ENOUGH = 0.7  # With less than this share of the converging starts proved, the next best settings are tried too.
+_REGION_WORK = 12
+_SIDE_WORK = 1.5  # The region gets only this much when a start is what was asked about.
+_PROXIMAL_SHARE = 0.25  # A method with a prox gets less, since each of its cells costs as much as dozens of others.
+_ADVICE_WORK = 3
+_NARROWINGS = 4, 32, 1024  # A box of starts is narrowed by these factors.
+_KEPT_SHARE = 0.2  # This share of the work left is kept for the claims that come after.
 _OUTCOMES = {
     "escapes": "it is observed to diverge",
     "wanders": "it is observed to keep moving without nearing a stationary point",
@@ -44,7 +44,7 @@ _OUTCOMES = {
 
 @dataclass
 class Answer(Findings):
-    advice: str = ""  # other settings to try, if the given ones are not proved to converge
+    advice: str = ""  # It names other settings to try, if the given ones are not proved to converge.
 
 
 class Growth:
@@ -66,7 +66,7 @@ class Growth:
 
     def follow_starts(self) -> None:
         if self.request.starts is not None:
-            with self.search.limited(self.search.work_left * (1 - _KEPT_WORK)):
+            with self.search.limited(self.search.work_left * (1 - _KEPT_SHARE)):
                 self._answer(self.request.starts)
 
     @property
@@ -78,7 +78,7 @@ class Growth:
         with np.errstate(all="ignore"):
             if box_of_starts(self.model) is not None:
                 work = (_REGION_WORK if self.request.starts is None else _SIDE_WORK) * self.context.effort
-                with self.search.limited(min(work, self.search.work_left * (1 - _KEPT_WORK))):
+                with self.search.limited(min(work, self.search.work_left * (1 - _KEPT_SHARE))):
                     self._cover_region()
             self.findings.accepted += filter(None, (one.accepted() for one in self.completions))
             if self.subject is not None and self.request.starts is None and not self._of(self.subject):
@@ -99,7 +99,7 @@ class Growth:
         return any(one.terms.converges and (starts is None or one.covers(starts)) for one in self._of(method))
 
     def _better_step(self, method: Method) -> str:
-        """Only one that has been put to the proof, and only where more time would not answer the question itself."""
+        """Advises a step that has been put to the proof, unless more time would answer the question itself."""
         if "step" not in self.request.given or self._ran_out:
             return ""
         for other in methods.other_steps(self.context, method):
@@ -112,7 +112,11 @@ class Growth:
         if isinstance(accepted.claim, NoiseFloor):
             return True
         completion, starts = Completion(self.context, accepted), self.request.starts
-        return completion.is_useful if starts is None else completion.covers(starts) or bool(completion.reach(starts))
+        return (
+            completion.covers_some_start
+            if starts is None
+            else completion.covers(starts) or bool(completion.reach(starts))
+        )
 
     def _of(self, method: Method) -> list[Completion]:
         return [one for one in self.completions if one.method == method]
@@ -131,7 +135,7 @@ class Growth:
                     self.findings.notes.append(f"{_capital(method_text(method))}, from the start: {reason}.")
 
     def _follow(self, method: Method, starts: tuple[Vector, Vector]) -> str:
-        """Why the starts are not covered, unless they are or that is proved to be impossible."""
+        """Returns why the starts are not covered, unless they are or that is proved to be impossible."""
         if self._is_covered(method):
             return ""
         if method.batch:
@@ -159,7 +163,7 @@ class Growth:
         return f"it is observed to converge, but that was not proved{more_time}"
 
     def _narrower(self, completion: Completion, starts: tuple[Vector, Vector]) -> str:
-        """Advice that has been put to the proof. The answer does not keep that proof, since it is of other starts."""
+        """Advises a box that has been put to the proof. That proof is not kept, since it is of other starts."""
         for factor in _NARROWINGS if self.request.spread else ():
             cuts = [(high - low) * (factor - 1) / (2 * factor) for low, high in zip(*starts)]
             lower, upper = (
@@ -204,7 +208,7 @@ class Growth:
     def _cover_region(self) -> None:
         tolerance, proved = _TOLERANCE / self.context.effort, 0.0
         if self.request.starts is not None:
-            tolerance *= 3  # the start is what was asked about
+            tolerance *= 3  # The start is what was asked about.
         for place, (method, seen) in enumerate(self.leaders):
             is_given = self._is_given(method)
             if (not is_given and proved >= _ENOUGH * seen) or method.batch:
@@ -224,7 +228,7 @@ class Growth:
         if any(one.share == 1 and one.terms.converges for one in self._of(method)):
             return 1.0
         points = [point for point in observed_solutions(self.context) if attracts(self.context, method, point)]
-        points, grown = points[: methods.SOLUTIONS], set()
+        points, grown = points[:MOST_BASINS], set()
         for count, point in enumerate(points, 1):
             with self.search.limited(self.search.work_left * (1 if count == len(points) else 0.6)):
                 if self.search.work_left > 0 and (completion := self._leading_to(method, point)):
@@ -233,7 +237,7 @@ class Growth:
         return sum(float_nearest(one.share or 0) for one in grown)
 
     def _find_cycle(self, method: Method) -> None:
-        """So that a report can show where the user's own settings are proved to fail."""
+        """Looks for a cycle, so that a report can show where the user's own settings are proved to fail."""
         box, solutions = box_of_starts(self.model), observed_solutions(self.context)
         if box is None or method.memory or not method.is_linear or method.batch:
             return
@@ -254,7 +258,7 @@ class Growth:
             return "a noise floor is only proved where it holds from every feasible start, and none was found"
         if not len(solutions := observed_solutions(self.context)):
             return "no stationary point was found"
-        if not any(attracts(self.context, method, point) for point in solutions[: 4 * methods.SOLUTIONS]):
+        if not any(attracts(self.context, method, point) for point in solutions[: 4 * MOST_BASINS]):
             return "no stationary point that was found is observed to attract it at a linear rate"
         return f"it seems to converge locally, but its step is not proved to contract there{self._more_time()}"
 

@@ -26,9 +26,8 @@ from certify.search.context import Context, Findings
 from certify.search.ppm import on_domain, weak_convexity
 from certify.search.rationals import plain_above, rational_center, short_rate
 from certify.search.sizes import MATRIX_SIZE, SAMPLED_SIZE
+from certify.search.solutions import MOST_BASINS
 from certify.search.tuning import eta_grid, fit_damping, jacobians_at, resolvents, tune
-
-_MOST_BASINS = 6
 
 
 def find(context: Context) -> Findings:
@@ -37,13 +36,13 @@ def find(context: Context) -> Findings:
         return findings
     with context.search.limited(3 * context.effort, solver=False):
         for point in context.equilibria:
-            if len(findings.accepted) < _MOST_BASINS and (accepted := _basin(context, point, context.eta)):
+            if len(findings.accepted) < MOST_BASINS and (accepted := _basin(context, point, context.eta)):
                 findings.accepted.append(accepted)
         claims = (item.claim for item in findings.accepted if isinstance(item.claim, ProximalPoint))
         attracting = [floats_of(claim.basin.center) for claim in claims if claim.basin]
         if attracting and request.damping is None and (accepted := _talk_weak(context, attracting[0])):
             findings.accepted.append(accepted)
-        for point in context.equilibria[:_MOST_BASINS] if not findings.accepted else ():
+        for point in context.equilibria[:MOST_BASINS] if not findings.accepted else ():
             if (eta := _other_eta(context, point)) and (accepted := _basin(context, point, eta)):
                 if request.eta is None:
                     findings.accepted.append(accepted)
@@ -63,7 +62,7 @@ class _Neighbourhood:
         self._unit = unit_map(weights, len(point))
         self.largest = largest_radius(context.field, self.center, WIDE_RADIUS, weights)
         rays = directions(len(point), 24)
-        if len(point) > SAMPLED_SIZE:  # a ball this large is proved through its bounding box
+        if len(point) > SAMPLED_SIZE:  # A ball this large is proved through its bounding box.
             rays = np.sign(rays[-8:])
         self._offsets = np.vstack([0 * rays[:1], rays, 0.7 * rays, 0.35 * rays]) @ self._unit
 
@@ -74,7 +73,8 @@ class _Neighbourhood:
             ends = [points.copy(), points.copy()]
             ends[0][:, size:], ends[1][:, size:] = field.chart.lower[size:], field.chart.upper[size:]
             points = np.vstack([points, *ends])
-        self.context.search.spend(4 * self.context.jacobian_work(len(points)))  # with their resolvents and spectra
+        # This pays for their resolvents and spectra too.
+        self.context.search.spend(4 * self.context.jacobian_work(len(points)))
         return jacobians_at(self.context.model, points)
 
     def prox(self, jacobians: Floats, eta: fmpq) -> Floats:
@@ -163,7 +163,8 @@ def _basin(context: Context, point: Floats, eta: fmpq) -> Accepted | None:
                 with suppress(Rejected):
                     return context.search.accept(_on_its_branch(context, claim))
                 failures += 1
-                limit = radius * fmpq(9, 10) ** (2**failures)  # sampling has missed something, so retreat ever faster
+                # Sampling has missed something, so the retreat speeds up.
+                limit = radius * fmpq(9, 10) ** (2**failures)
                 if failures > 5:
                     break
     return None
@@ -215,16 +216,11 @@ def _other_eta(context: Context, point: Floats) -> fmpq | None:
     return tuning and tuning.eta
 
 
-def _talk_weak(context: Context, point: Floats) -> Accepted | None:
+def _talk_start(context: Context, point: Floats) -> Floats | None:
     """From (x', y'), the start or the region's middle: x_0 minimises L(., y') and y_0 maximises L(x', .)."""
-    field, request, rho, n = context.field, context.request, context.proved("rho"), context.model.n
-    if rho is None or rho <= 0 or (request.method and request.eta not in (None, 2 * rho)):
-        return None
-    rho = plain_above(rho, 4)
-    anchor = field.center if context.start is None else context.start
-    initial = point.copy()
+    field, n, initial = context.field, context.model.n, point.copy()
     for side in (slice(0, n), slice(n, None)):
-        trial = anchor.copy()
+        trial = (field.center if context.start is None else context.start).copy()
         trial[side] = point[side]
         for _ in range(30):
             curvature = field.jacobian(trial[None])[0, side, side]
@@ -232,6 +228,17 @@ def _talk_weak(context: Context, point: Floats) -> Accepted | None:
                 return None
             trial[side] -= np.linalg.solve(curvature, field(trial[None])[0, side])
         initial[side] = trial[side]
+    return initial
+
+
+def _talk_weak(context: Context, point: Floats) -> Accepted | None:
+    """Proves the talk's theorem for weak interaction, whose start lies in a ball with half its own dominance."""
+    field, request, rho = context.field, context.request, context.proved("rho")
+    if rho is None or rho <= 0 or (request.method and request.eta not in (None, 2 * rho)):
+        return None
+    if (initial := _talk_start(context, point)) is None:
+        return None
+    rho = plain_above(rho, 4)
     eta, near = 2 * rho, _Neighbourhood(context, point, None)
     half = _alpha(resolvents(field.jacobian(initial[None]), float_nearest(eta)), eta) / 2
     for radius in near.radii() if 0 < half < math.inf else ():
@@ -240,7 +247,5 @@ def _talk_weak(context: Context, point: Floats) -> Accepted | None:
             claim = _from_constants(ProximalPoint("talk-weak", eta, fmpq(1), fmpq(0), rho), prox, short_below(half, 4))
             start = tuple(short_below(exact(value), 7) for value in initial.tolist())
             placed = on_domain(context, replace(claim, form="talk-weak", initial=start), Ball(near.center, radius))
-            with suppress(Rejected):
-                return None if placed is None else context.search.accept(placed)
-            break
+            return None if placed is None else context.first_accepted([placed])
     return None

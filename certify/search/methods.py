@@ -20,14 +20,13 @@ from certify.search.context import Context, Findings
 from certify.search.dissipation_settings import propose
 from certify.search.ppm import prox_of
 from certify.search.sizes import DENSE_SIZE, LEMMA_SIZE, LYAPUNOV_SIZE, MATRIX_SIZE, SMALL_SIZE, SUBDIVIDED_SIZE
-from certify.search.solutions import attracts, linearised, observed_solutions
+from certify.search.solutions import MOST_BASINS, attracts, linearised, observed_solutions
 from certify.search.trials import Trial, ranked, sample_box
 
-SOLUTIONS = 6  # that get a basin of their own
 _LEADERS = 3
 _TRIAL_STARTS = 48
-_TRIAL_WORK = 2.0  # at effort 1
-_SHORTEST_TRIAL = 200, 160  # calls of F, and runs in a batch
+_TRIAL_WORK = 2.0
+_SHORTEST_TRIAL = 200, 160  # These count the calls of F, and the runs in a batch.
 
 
 @dataclass
@@ -53,7 +52,7 @@ def find(context: Context) -> Choice:
             if context.search.work_left > 0:
                 context.search.progress(method.family.title)
                 is_wanted = method in own or "step_max" not in method.parameters or method in first
-                choice.accepted += guarantees(context, method, SOLUTIONS if method in own else 1, widen=is_wanted)
+                choice.accepted += guarantees(context, method, MOST_BASINS if method in own else 1, widen=is_wanted)
     return choice
 
 
@@ -83,7 +82,7 @@ def other_steps(context: Context, method: Method) -> Iterator[Method]:
 
 
 def guarantees(context: Context, method: Method, most: int, widen: bool = True) -> list[Accepted]:
-    """One that holds from every feasible start, or else a ball round each of a few solutions."""
+    """Proves one that holds from every feasible start, or else a ball round each of a few solutions."""
     found = list(filter(None, [dissipation.prove(context, method, balls=context.model.size > LEMMA_SIZE)]))
     if method.batch or context.model.size > DENSE_SIZE or (found and is_global(context, found[0])):
         return found
@@ -111,7 +110,7 @@ def _choose(
 ) -> tuple[list[Trial], list[Method]]:
     """The best few settings among the families that were asked about, and the best of each variant of every family."""
     request, problem, size = context.request, context.model.problem, context.model.size
-    most = 4 * SOLUTIONS if size <= SMALL_SIZE else SOLUTIONS
+    most = 4 * MOST_BASINS if size <= SMALL_SIZE else MOST_BASINS
     solutions = observed_solutions(context)[:most] if names else np.empty(0)
     if not len(solutions) or request.others.get("batch"):
         return [], []
@@ -121,10 +120,10 @@ def _choose(
         return [], []
     options = list[Candidate]()
     for name in names if size <= MATRIX_SIZE else asked:
-        for one in candidates(context, name, request.fixed(name, problem), near):
-            is_wanted = (name in asked or one.is_plain) and not (first_variant and one.variant)
-            if is_wanted and _may_contract(one, size, request.given):
-                options.append(one)
+        for option in candidates(context, name, request.fixed(name, problem), near):
+            is_wanted = (name in asked or option.is_plain) and not (first_variant and option.variant)
+            if is_wanted and _may_contract(option, size, request.given):
+                options.append(option)
     trials, starts, own = [], _trial_starts(context), [one for one in options if one.name in asked]
     if starts is not None:
         with context.search.limited(min(_TRIAL_WORK * context.effort, context.search.work_left / 4), fixed=True):

@@ -27,20 +27,21 @@ from certify.search.minty_survey import Survey, allowance_for, inverse_goal, loc
 from certify.search.rationals import plain_above, plain_below
 from certify.search.sizes import SAMPLED_SIZE, SMALL_SIZE
 
-_WORK = 1.5  # at effort 1
+_WORK = 1.5
 _LADDER = np.concatenate([0.1 * 0.6 ** np.arange(14, 0, -1), 0.92 ** np.arange(27, -1, -1)])
-_MARGINS = (1.04, 1.15, 1.5)  # over the estimated r, at successive attempts
-_RETREAT = 8  # rungs of the ladder given up after a failure: about half the radius
+_MARGINS = (1.04, 1.15, 1.5)  # Successive attempts multiply the estimated r by these.
+_RETREAT = 8  # A failure gives up this many rungs of the ladder, which is about half the radius.
 _ZERO, _ONE = fmpq(0), fmpq(1)
 
 
 @dataclass(frozen=True)
 class _Theorem:
     name: str
-    needs: str  # for a note
-    quantity: str  # the constant that it uses beside r
-    pairwise: bool  # weak Minty is not enough
-    design: Callable[[Context, WeakMinty, fmpq, bool], Sublinear | None]  # from that constant, and "is it local?"
+    needs: str  # A note quotes it.
+    quantity: str  # The theorem uses this constant beside r.
+    pairwise: bool  # If true, weak Minty is not enough.
+    # It takes that constant, and whether the claim is local.
+    design: Callable[[Context, WeakMinty, fmpq, bool], Sublinear | None]
 
 
 def _extragradient(context: Context, minty: WeakMinty, beta: fmpq, local: bool) -> Sublinear | None:
@@ -60,7 +61,7 @@ def _extragradient(context: Context, minty: WeakMinty, beta: fmpq, local: bool) 
 
 def _fast_extragradient(context: Context, minty: WeakMinty, beta: fmpq, local: bool) -> Sublinear | None:
     unit = beta or exact(context.search.scale)
-    product = (1 + 4 * minty.r * unit) / 4 if local else _ONE  # on a ball, midway between 2 r beta and 1/2
+    product = (1 + 4 * minty.r * unit) / 4 if local else _ONE  # On a ball, this is midway between 2 r beta and 1/2.
     if local and 2 * minty.r * unit > fmpq(3, 10) and context.request.step is None:
         return None
     step = context.request.step or short_below(product / unit, 4)
@@ -99,8 +100,8 @@ def find(context: Context) -> Findings:
     if not len(context.equilibria):
         return Findings(notes=["No sublinear bound: no stationary point was found."] if request.method else [])
     with np.errstate(all="ignore"), search.limited(_WORK * context.effort, solver=context.effort > 2):
-        finder = _SublinearSearch(context)
-        missing = [theorem for theorem in theorems if not finder.settle(theorem, findings)]
+        sublinear = _SublinearSearch(context)
+        missing = [theorem for theorem in theorems if not sublinear.prove(theorem, findings)]
     for theorem in missing:
         if request.method == theorem.name:
             findings.notes.append(f"No sublinear bound for {theorem.name.upper()}: it needs {theorem.needs}.")
@@ -116,7 +117,7 @@ class _SublinearSearch:
             self._everywhere = self._pairwise_everywhere()
         self._survey: Survey | None = None
 
-    def settle(self, theorem: _Theorem, findings: Findings) -> bool:
+    def prove(self, theorem: _Theorem, findings: Findings) -> bool:
         constant = self.context.proved(theorem.quantity)
         if self._everywhere is not None and constant is not None:
             claim = self._claim(theorem, self._everywhere, constant, None)
@@ -127,9 +128,9 @@ class _SublinearSearch:
                 return any(findings.attempt(self.search, claim) for claim in self._local(theorem, self.solution))
         return False
 
-    def _surveyed(self, solution: Solution, radii: Floats, suspects: Sequence[Vector] = ()) -> Survey:
+    def _surveyed(self, solution: Solution, radii: Floats, witnesses: Sequence[Vector] = ()) -> Survey:
         self.context.pay(self.context.jacobian_work(len(radii) * len(survey_rays(self.model.size))))
-        return Survey(self.context.field, solution, radii, suspects)
+        return Survey(self.context.field, solution, radii, witnesses)
 
     def _pairwise_everywhere(self) -> WeakMinty | None:
         if self.context.is_convex_concave:
@@ -179,9 +180,9 @@ class _SublinearSearch:
                 yield claim
             return
         if self._survey is None:
-            witnesses = (self.context.brackets[name].claim.witness for name in ("rho", "beta"))
-            suspects = [witness.point for witness in witnesses if witness]
-            self._survey = self._surveyed(solution, float_nearest(largest) * _LADDER, suspects)
+            found = (self.context.brackets[name].claim.witness for name in ("rho", "beta"))
+            witnesses = [witness.point for witness in found if witness]
+            self._survey = self._surveyed(solution, float_nearest(largest) * _LADDER, witnesses)
         survey = self._survey
         places = len(survey.radii)
         # Beyond the plane, samples miss more and tight proofs cost more.

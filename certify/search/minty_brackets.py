@@ -39,13 +39,13 @@ from certify.search.minty_survey import (
 )
 from certify.search.sizes import SAMPLED_SIZE
 
-_UNBOUNDED = 1e5  # r * beta beyond this is taken to have no finite bound
-_HOPELESS_WORK = 0.5  # for a bracket that floats say has no finite upper side
+_UNBOUNDED = 1e5  # If r times beta exceeds this, r is taken to have no finite bound.
+_HOPELESS_WORK = 0.5  # A bracket gets this much if floats say that it has no finite upper side.
 _ZERO = fmpq(0)
 
 
 def bracket(search: Search, quantity: str, goal: Goal | None = None) -> Bracket:
-    """As `provers.brackets.bracket`. The upper side is proved, and a goal's target is in terms of -r."""
+    """Works like `provers.brackets.bracket`. The upper side is proved, and a goal's target is in terms of -r."""
     goal = inverse_goal(search, goal or search.goal())
     with np.errstate(all="ignore"):
         return {"comonotone": _comonotone, "minty": _minty}[quantity](search, goal)
@@ -92,7 +92,7 @@ class _MintySearch:
     def __init__(self, search: Search, field: FloatField, solution: Solution, goal: Goal) -> None:
         self.search, self.field, self.solution, self.goal = search, field, solution, goal
         self.center, self.hull = floats_of(solution.center), Region(search.model.region.box)
-        self.seen: list[tuple[float, Floats]] = []  # ratios, and where
+        self.seen: list[tuple[float, Floats]] = []  # Each ratio comes with its point.
 
     def run(self, observed: Floats) -> Bracket:
         model, chart = self.search.model, self.field.chart
@@ -180,7 +180,7 @@ class _MintySearch:
                 yield -goal.bound
             return
         if worst < -goal.width(worst) and survey.pairwise[0] == 0:
-            yield _ZERO  # J is singular at z*, so nothing less can be proved
+            yield _ZERO  # J is singular at z*, so nothing less can be proved.
             return
         simple = simple_near(worst, 1e-9 * goal.scale)
         if simple is not None and survey.pairwise[-1] <= worst + 1e-9 * goal.scale:

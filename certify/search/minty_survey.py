@@ -68,8 +68,8 @@ def survey_rays(size: int) -> Floats:
 class Survey:
     """Float estimates on spheres of rising radius. Entry i of `beta`, `rho` and `pairwise` covers the ball i."""
 
-    def __init__(self, field: FloatField, solution: Solution, radii: Floats, suspects: Sequence[Vector] = ()) -> None:
-        """`suspects` are points known to be bad, which samples might miss."""
+    def __init__(self, field: FloatField, solution: Solution, radii: Floats, witnesses: Sequence[Vector] = ()) -> None:
+        """`witnesses` are points known to be bad, which samples might miss."""
         model, chart, size = field.model, field.chart, field.model.size
         self.solution, self.radii = solution, radii[radii > 4 * float_nearest(solution.radius)]
         center = floats_of(solution.center)
@@ -81,8 +81,8 @@ class Survey:
         weakest /= np.linalg.norm(weakest) or 1.0
         rays = np.vstack([survey_rays(size), weakest, -weakest])
         offsets = self.radii[:, None, None] * rays
-        for suspect in suspects:
-            away = floats_of(suspect)[:size] - center
+        for witness in witnesses:
+            away = floats_of(witness)[:size] - center
             shares = np.minimum(self.radii / (np.linalg.norm(away) or 1.0), 1)
             offsets = np.concatenate([offsets, shares[:, None, None] * away], axis=1)
         points = field.across_ranges((center + offsets).reshape(-1, size), (-1, 1))
@@ -90,7 +90,7 @@ class Survey:
         flat = self.points.reshape(points.shape)
         jacobians = np.nan_to_num(model.field.jacobians(flat), posinf=1e150, neginf=-1e150)
         symmetric, squares = (jacobians + jacobians.mT) / 2, jacobians.mT @ jacobians
-        self.beta = self._by_ball(np.sqrt(np.linalg.eigvalsh(np.nan_to_num(squares))[:, -1]))
+        self.beta = self._by_ball(np.linalg.eigvalsh(np.nan_to_num(squares))[:, -1]) ** 0.5
         self.rho = self._by_ball(-np.linalg.eigvalsh(symmetric)[:, 0])
         cross = tangent.T @ jacobians
         signed = -eigenbasis(symmetric, squares + ridge)[0][:, 0]

@@ -27,10 +27,11 @@ from certify.search.rationals import rational_center, short_rate
 from certify.search.sizes import LOCATED_SIZE
 from certify.search.trials import last_iterate
 
-_WORK = 4.0  # at effort 1
-_SHARES = tuple(fmpq(share, 100) for share in (95, 90, 80, 70, 60))  # of the longest step that is allowed
-_SPARE = 1 + fmpq(1, 10**6)  # for another machine's rounding
-_MOST_STEPS = 2000  # of the run that finds it
+_WORK = 4.0
+# These shares of the longest allowed step are tried.
+_SHARES = tuple(fmpq(share, 100) for share in (95, 90, 80, 70, 60))
+_SPARE = 1 + fmpq(1, 10**6)  # This allows for another machine's rounding.
+_MOST_STEPS = 2000  # The run that finds the solution takes at most this many.
 
 
 def find(context: Context) -> Findings:

@@ -19,8 +19,8 @@ from certify.search.context import Context, Findings
 from certify.search.monotone_constants import FeasibleConstants, kkt_point
 
 _NAMES = ("egm", "ogda", "ppm")
-_WORK = 2.0  # at effort 1
-STEP_SHARE = fmpq(9, 10)  # of the longest step allowed, at which the stiffest direction would no longer shrink
+_WORK = 2.0
+_STEP_SHARE = fmpq(9, 10)  # At the longest step that is allowed, the stiffest direction would no longer shrink.
 
 
 def find(context: Context) -> Findings:
@@ -96,7 +96,7 @@ def _methods(context: Context, constants: FeasibleConstants, name: str) -> Itera
     elif "step" in fixed:
         yield Method.of(name, fixed)
     elif constants.lipschitz is not None:
-        step = short_below(STEP_SHARE * STEP_LIMITS[name] / (constants.lipschitz.beta or 1), 2)
+        step = short_below(_STEP_SHARE * STEP_LIMITS[name] / (constants.lipschitz.beta or 1), 2)
         # A long step of the max player, if one was given, may be made up for by a short one of the min player.
         for shrink in (1, 4, 16, 256) if "step_max" in fixed else (1,):
             yield Method.of(name, fixed | {"step": step / shrink})

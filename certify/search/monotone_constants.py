@@ -26,9 +26,9 @@ from certify.search.lemmas import attainable, try_entries
 from certify.search.rationals import plain_above, plain_below, rational_center
 from certify.search.solutions import observed_solutions
 
-_TOLERANCE = 0.02  # of a constant that only sets a step or a rate
-_SHARES = (1, 0.5, 0.1, 0.01)  # of the curvature at one point, to try as the modulus beside a simplex
-_EXACT_SIZE = 200  # variables, up to which an affine field's zero is solved for exactly
+_TOLERANCE = 0.02  # This is enough for a constant that only sets a step or a rate.
+_SHARES = (1, 0.5, 0.1, 0.01)  # Beside a simplex, these shares of the curvature at one point are tried as the modulus.
+_EXACT_SIZE = 200  # Up to this many variables, an affine field's zero is solved for exactly.
 
 
 class FeasibleConstants:
@@ -40,7 +40,7 @@ class FeasibleConstants:
         self._across = short_above(10 * search.scale, 1)
 
     def _bound(self, conditions: Sequence[Condition], target: fmpq | None = None, strict: bool = False) -> fmpq | None:
-        """None unless it meets the target."""
+        """The result is None unless it meets the target."""
         search = self.search
         if target == 0 and not self.model.has_objective:
             # A field is often monotone with nothing to spare, which subdivision cannot show and its entries may.
@@ -51,7 +51,7 @@ class FeasibleConstants:
         return bound if target is None or goal.is_met(bound) else None
 
     def moduli(self, sharp: bool = False) -> tuple[Modulus, Modulus] | None:
-        """None unless the problem is proved monotone. Without `sharp`, the first bound that shows it will do."""
+        """Returns None unless the problem is proved monotone. Without `sharp`, any bound that shows it will do."""
         if (first := self._modulus(0, sharp)) is None:
             return None
         second = self._modulus(1, sharp) if self.model.has_objective else first

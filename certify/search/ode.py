@@ -30,7 +30,7 @@ from certify.search.sizes import MATRIX_SIZE, SMALL_SIZE, SUBDIVIDED_SIZE
 _METHODS: tuple[OdeMethod, ...] = ("gda", "ppm", "agda")
 # Shares of the distance to the edge of the region.
 _RADII = np.concatenate([[0], np.exp2(np.linspace(-12, -4, 9)), np.exp2(np.linspace(-3.75, 0, 16))])
-_WORK = 0.8  # a ceiling for one ODE at effort 1; the usual cost is a twentieth of it
+_WORK = 0.8  # This is a ceiling for one ODE, whose usual cost is a twentieth of it.
 
 
 class Unproved(Exception):
@@ -92,7 +92,7 @@ def _guarantee(context: Context, condition: Decay) -> Accepted:
 
 
 def _measure(context: Context, condition: Decay, points: Floats) -> tuple[Floats, Floats]:
-    """At each point, the greatest decay rate (NaN if there is none) and F'PF."""
+    """Returns the greatest decay rate at each point (NaN if there is none), and F'PF there."""
     model = context.model
     context.pay(2 * context.jacobian_work(len(points)))  # The pencil holds third derivatives too.
     task = Task(model.objective, model.n, model.m, condition, model.region)

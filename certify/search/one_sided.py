@@ -19,7 +19,7 @@ from certify.search.balls import directions
 from certify.search.context import Context, Findings
 from certify.search.rationals import plain_above, plain_below
 
-_WORK = 1.5  # at effort 1
+_WORK = 1.5
 _ASSUMED_SIZE = 24  # In more variables, floats cannot vet an assumption cheaply, so none is made.
 
 

@@ -21,14 +21,14 @@ from certify.search.stationary import proved_points, subdivide
 
 _CORNERS = 96
 _LEVELS = 32
-_PUSHES = 0.5 * 0.6 ** np.arange(9)  # radial drift per radian that a fitted curve keeps against the flow
+_PUSHES = 0.5 * 0.6 ** np.arange(9)  # A fitted curve keeps one of these radial drifts per radian against the flow.
 _CENTERS = 3
 
 
 def find(context: Context) -> Findings:
     findings, rho = Findings(), context.proved("rho")
     if (context.model.n, context.model.m) != (1, 1) or (rho is not None and rho < 0):
-        return findings  # with rho < 0 the flow shrinks areas, and so has no cycle
+        return findings  # With rho < 0 the flow shrinks areas, and so has no cycle.
     points, seen = proved_points(context), False
     with np.errstate(all="ignore"), context.search.limited(context.effort, solver=False):
         # A cycle goes round a point with det J > 0.

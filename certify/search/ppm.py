@@ -33,7 +33,7 @@ def find(context: Context) -> Findings:
     if rho is None or not request.wants("ppm"):
         return findings
     if any(constraint.kind == "simplex" for constraint in context.model.problem.constraints):
-        return findings  # no ball fits in a simplex
+        return findings  # No ball fits in a simplex.
     with context.search.limited(3 * context.effort):
         forms = _forms(context, rho)
         stretches: dict[fmpq, fmpq] = {}
@@ -88,7 +88,7 @@ def _talk(context: Context, rho: fmpq) -> list[ProximalPoint]:
             alpha = search.best(conditions, goal=search.goal(1e-3)).bound
     if alpha is None or alpha <= 0:
         return []
-    alpha = plain_below(alpha, 4)  # keeps lambda a short fraction
+    alpha = plain_below(alpha, 4)  # This keeps lambda a short fraction.
     damping = best_damping(eta, rho, alpha)
     return [ProximalPoint("talk", eta, damping, short_rate(any_eta_rate(eta, rho, alpha, damping)), rho, alpha)]
 
@@ -171,7 +171,7 @@ def _has_unique_prox(context: Context, eta: fmpq) -> bool:
 
 
 def prox_of(context: Context, method: Method) -> WeakConvexity | None:
-    """What shows that each prox in the method's step has one solution, if it calls any."""
+    """Returns the bound which shows that each prox in the method's step has one solution, if it calls any."""
     etas = [call.setting[0] for call in method.step.calls if call.oracle == "prox" and call.setting]
     return weak_convexity(context, min(etas)) if etas else None
 

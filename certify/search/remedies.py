@@ -31,17 +31,18 @@ from certify.search.sizes import LEMMA_SIZE
 from certify.search.solutions import attracts, linearised, observed_solutions
 
 _PLAYERS: dict[Side, str] = {"x": "min", "y": "max"}
-_WORK = 4.0  # for all the changes together, at effort 1
+_WORK = 4.0  # All the changes share it.
 _WORK_OF_A_TERM = 0.02
-_WORK_OF_AN_ENTRY = 1e-5  # of data, which is read again for each change
+_WORK_OF_AN_ENTRY = 1e-5  # The data is read again for each change.
 _MOST_TERMS = 32  # In a long polynomial, no one term explains a failure.
-_LARGEST = 500  # variables, beyond which a dense eigenvalue problem is not worth a note
-_MARGINS = (1 / 256, 1 / 64, 1 / 16, 1 / 4, 1)  # of the Jacobian's norm: the curvatures that the weights aim for
-_LEAST_GROWTH = 1.5  # from one weight that is tried to the next
+_MOST_VARIABLES = 500  # With more, a dense eigenvalue problem is not worth a note.
+# The weights aim for curvatures that are these shares of the Jacobian's norm.
+_MARGINS = (1 / 256, 1 / 64, 1 / 16, 1 / 4, 1)
+_LEAST_GROWTH = 1.5  # Each weight that is tried is at least this many times the last.
 _SHRINKINGS = (16, 256)
-_NEGLIGIBLE = 1e-9  # of the Jacobian's norm
+_NEGLIGIBLE = 1e-9  # A curvature below this share of the Jacobian's norm counts as 0.
 
-_Change = tuple[dict[str, Any], str]  # the keys of the problem that change, and the change in words
+_Change = tuple[dict[str, Any], str]  # It holds the keys of the problem that change, and the change in words.
 
 
 def find(context: Context, analysis: Analysis, retry: Callable[[Problem], Analysis]) -> tuple[list[str], list[str]]:
@@ -64,11 +65,11 @@ def find(context: Context, analysis: Analysis, retry: Callable[[Problem], Analys
 
 
 def _could_help(context: Context, analysis: Analysis) -> bool:
-    """Not where other settings are proved to serve, nor where no theorem covers the method on any problem."""
+    """No change is sought where other settings are proved to serve, or where no theorem covers the method."""
     subject = context.request.subject(context.model.problem)
     is_open = analysis.verdict == "undecided" and analysis.alternative is None
     is_covered = (subject is None or subject.is_linear) and not (context.request.method or "").endswith("-ode")
-    return is_open and is_covered and context.model.size <= _LARGEST and context.search.work_left > 0
+    return is_open and is_covered and context.model.size <= _MOST_VARIABLES and context.search.work_left > 0
 
 
 @dataclass(frozen=True)
@@ -199,7 +200,7 @@ def _smaller_regions(context: Context, place: _Place) -> Iterator[_Change]:
 
 
 def _regularisations(context: Context, place: _Place) -> Iterator[_Change]:
-    """Ever larger weights. A player whose curvature is ample gets none."""
+    """Yields ever larger weights. A player whose curvature is ample gets none."""
     last = 0.0
     for lacking, growth in _shortfalls(context, place):
         weights = {side: number(short_above(value, 2)) for side, value in lacking.items() if value > 0}
@@ -209,7 +210,7 @@ def _regularisations(context: Context, place: _Place) -> Iterator[_Change]:
 
 
 def _shortfalls(context: Context, place: _Place) -> Iterator[tuple[dict[Side, float], float]]:
-    """What each player's curvature lacks, and by what factor that must exceed the last try to be worth another."""
+    """Yields what each player's curvature lacks, and the factor by which that must exceed the last try."""
     search, model = context.search, context.model
     # Interaction may make up the rest, and a network keeps a solution other than 0 only if 0 still repels.
     yield {side: -place.curvatures[side] / 2 for side in place.negative_sides}, _LEAST_GROWTH

@@ -26,10 +26,10 @@ from certify.search.contraction import enclosure_work
 from certify.search.rationals import rounded
 from certify.search.solutions import observed_solutions
 
-_LEVELS = (6, 8)  # halvings of each axis, for the set around the cycle: a thinner one passes nearer a solution
-_THICKNESS = 2  # in cells of that level, on each side of the cycle
+_LEVELS = (6, 8)  # Each axis is halved this many times. A thinner ring can pass nearer a solution.
+_THICKNESS = 2  # The ring has this many cells on each side of the cycle.
 _MOST_CELLS = 200_000
-_MOST_STEPS = 512  # in which a cell must come back into the set
+_MOST_STEPS = 512  # A cell must come back into the ring within this many.
 _HORIZON = 4096
 _TOLERANCE = 0.03
 

@@ -17,8 +17,9 @@ from certify.search.equilibria import kkt_points
 from certify.search.sizes import DENSE_SIZE, SMALL_SIZE
 from certify.search.trials import FAR, calls_of
 
+MOST_BASINS = 6  # This many solutions get a basin of their own.
 _FIRST_LOOK = 32
-_CYCLING_STEPS = 2048  # after which a run that is getting no nearer any solution is given up
+_CYCLING_STEPS = 2048  # After this many, a run that is getting no nearer any solution is given up.
 _TRAINING_WORK = 6.0
 
 
@@ -26,12 +27,12 @@ _TRAINING_WORK = 6.0
 class Run:
     outcome: Literal["converges", "escapes", "wanders", "stops", "unfinished"]
     limit: Floats | None = None
-    late: Floats | None = None  # the last states
+    late: Floats | None = None  # These are the last states.
 
 
 @once
 def observed_solutions(context: Context) -> Floats:
-    """One a row, in the region if there are any such. The nearest to the start, or else the deepest, comes first."""
+    """Each is a row. Those in the region are preferred, and the nearest to the start, or the deepest, comes first."""
     field, size, start = context.field, context.model.size, context.start
     points = context.equilibria
     if field.subproblem.nonsmooth is not None or (size <= SMALL_SIZE and not len(points)):
@@ -85,7 +86,7 @@ def _flow_limit(context: Context, point: Floats) -> Floats:
 
 
 def linearised(context: Context, point: Floats) -> Linearisation:
-    """Shared by all points that differ by rounding alone."""
+    """Points that differ by rounding alone share one linearisation."""
     known: list[Linearisation] = context.memo.setdefault("linearisations", [])
     same = next((one for one in known if (np.abs(one.point - point) <= 1e-7 * context.field.half).all()), None)
     if same is None:

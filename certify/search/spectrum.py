@@ -18,9 +18,9 @@ from certify.checker.linearisation import Linearised
 from certify.checker.theorems.stability_spectrum import Outcome, Spectral, float_matrix, lyapunov_form
 from certify.provers.failures import without_warnings
 
-STORED_STATE = 32  # beyond this many coordinates, a form is too large for a certificate and the checker solves for it
-DOUBLINGS = (0, 3, 6, 9, 13, 18, 24)  # a slow instability needs many steps to outgrow the rest of a start
-_NEUTRAL = 1e-11  # rates below this are lost in rounding
+STORED_STATE = 32  # With more coordinates, a form is too large for a certificate, and the checker solves for it.
+DOUBLINGS = (0, 3, 6, 9, 13, 18, 24)  # A slow instability needs many steps to outgrow the rest of a start.
+_NEUTRAL = 1e-11  # Rates below this are lost in rounding.
 _Claim = TypeVar("_Claim", bound=Spectral)
 
 

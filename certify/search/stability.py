@@ -24,8 +24,8 @@ from certify.search.sizes import LARGE_SIZE
 from certify.search.spectrum import DOUBLINGS, Spectrum
 from certify.search.stationary import proved_points
 
-_MAX_POINTS = 16  # at effort 1
-_SURVEYED = ("gda", "agda", "egm")  # when no method is named
+_MAX_POINTS = 16  # The effort multiplies it.
+_SURVEYED = ("gda", "agda", "egm")  # These are examined when no method is named.
 _SURVEYED_SOLVED = 64  # With more coordinates, Lyapunov's equation for each surveyed method costs seconds.
 _VERDICTS: tuple[Literal["attracting", "unstable"], ...] = ("attracting", "unstable")
 _ONE = fmpq(1)
@@ -112,7 +112,7 @@ class _Spectra:
 
 
 def _at_point(context: Context, point: Point, subjects: Sequence[_Subject]) -> list[Accepted]:
-    """At most one claim for each subject."""
+    """Proves at most one claim for each subject."""
     try:
         zero = require_stationary(context.search.checker, point.center, point.radius)
     except (Rejected, Unsupported):

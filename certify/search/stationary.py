@@ -38,9 +38,9 @@ from certify.search.equilibria import zeros_from
 from certify.search.rationals import rounded
 
 MAX_POINTS = 128
-_DEGENERATE_TRIES = 3  # a curve of zeros would otherwise fill the list
-_CELL_WORK = 100_000  # cells times dimension squared, at effort 1
-_ROUND = 64  # a round costs about the same up to this many cells
+_DEGENERATE_TRIES = 3  # A curve of zeros would otherwise fill the list.
+_CELL_WORK = 100_000  # This bounds the cells times the dimension squared.
+_ROUND = 64  # A round costs about the same up to this many cells.
 _HALVINGS = 36
 _SAME_POINT = 1e-9  # This is a share of the region's half-width.
 
@@ -153,7 +153,7 @@ def _complete_list(context: Context, points: list[Point], unproved: int) -> Stat
 
 
 def _core(context: Context, points: Sequence[Point]) -> Ball | None:
-    """Where the region is unbounded, a cube beyond which F has no zero."""
+    """Where the region is unbounded, finds a cube beyond which F has no zero."""
     model, chart = context.model, context.field.chart
     if chart.bounded.all() or model.ring.has_switches or not model.objective.depends_on(2):
         return None

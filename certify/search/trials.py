@@ -18,16 +18,16 @@ from certify.search.context import Context
 from certify.search.sizes import SMALL_SIZE
 
 NEVER, ESCAPES = -1, -2
-FAR = 1e6  # in half-widths of the region: a run that gets this far is taken to diverge
-NEAR = 0.01  # likewise: a run that gets this near a solution is taken to converge
-_LOOK = 8  # steps between looks at a run
+FAR = 1e6  # A run that gets this far, in half-widths of the region, is taken to diverge.
+NEAR = 0.01  # One that gets this near a solution is taken to converge.
+_STEPS_PER_LOOK = 8
 _LONGEST_TRIAL = 2000
-_DIGITS = 4  # that a user is taken to want, once a run is near the solution
+_DIGITS = 4  # A user is taken to want this many, once a run is near the solution.
 _SAME_SHARE = 0.02
 _FIRST_STARTS = 14
-_PER_ROUND = 16  # candidates
-_NUDGE = 1e-7  # in half-widths of the region
-_MILD_STRETCH = 3  # of the gap between twins
+_CANDIDATES_PER_ROUND = 16
+_NUDGE = 1e-7  # A twin starts this far from its run, in half-widths of the region.
+_MILD_STRETCH = 3  # The gap between twins may grow by this factor without a penalty.
 
 
 def calls_of(method: Method) -> int:
@@ -38,24 +38,24 @@ def calls_of(method: Method) -> int:
 def arrivals(
     context: Context, method: Method, points: Floats, goal: Callable[[Floats], Flags], horizon: int, lull: int = 0
 ) -> Integers:
-    """For each start, about how many steps its state takes to reach the goal; or `NEVER`, or `ESCAPES`.
+    """Counts about how many steps each start takes to reach the goal, or gives `NEVER` or `ESCAPES`.
 
     With `lull`, the rest are given up once they have taken that many steps more than twice the last arrival's.
     """
     steps, size = FloatSteps(context.model, method), context.model.size
     states, rows, found = steps.start(points), np.arange(len(points)), np.full(len(points), NEVER)
     far = FAR * (context.field.half + np.abs(points).max(axis=0))
-    for count in range(0, horizon + 1, _LOOK):
+    for count in range(0, horizon + 1, _STEPS_PER_LOOK):
         arrived, lost = goal(states), ~(np.abs(states[:, :size]) < far).all(axis=1)
         found[rows[arrived]], found[rows[lost]] = count, ESCAPES
         if lull and count > lull + 2 * found.max():
             break
         states, rows = states[~(arrived | lost)], rows[~(arrived | lost)]
-        work = context.float_work(_LOOK * calls_of(method), len(rows))
+        work = context.float_work(_STEPS_PER_LOOK * calls_of(method), len(rows))
         if not len(rows) or not context.search.deadline.affords(work):
             break
         context.search.spend(work)
-        for _ in range(_LOOK):
+        for _ in range(_STEPS_PER_LOOK):
             states = steps.step(states)
     return found
 
@@ -87,17 +87,19 @@ def sample_box(lower: Floats, upper: Floats, count: int) -> Floats:
 @dataclass(frozen=True)
 class Trial:
     candidate: Candidate
-    share: float  # of the starts, that were seen to converge
-    cost: float  # gradient evaluations from a typical start to a few digits, with a penalty if runs spread apart
+    share: float  # This share of the starts was seen to converge.
+    cost: float  # It counts gradients from a typical start to a few digits, with a penalty if runs spread apart.
 
 
 def ranked(context: Context, options: Sequence[Candidate], starts: Floats, solutions: Floats) -> list[Trial]:
-    """Those that serve most of the starts first, and among them the cheapest. Costly ones may be left untried."""
+    """Those that serve most starts come first, and among them the cheapest. Costly ones may be left untried."""
     if len(starts) > 2 * _FIRST_STARTS:
         # A few starts weed out most settings. The corners, which come last, are the hardest.
         with context.search.limited(context.search.work_left * 2 / 3, fixed=True):
             best = _ranked(context, options, np.vstack([starts[: _FIRST_STARTS - 4], starts[-4:]]), solutions)
-        again = _ranked(context, [trial.candidate for trial in best[:_PER_ROUND] if trial.share], starts, solutions)
+        again = _ranked(
+            context, [trial.candidate for trial in best[:_CANDIDATES_PER_ROUND] if trial.share], starts, solutions
+        )
         return again + [trial for trial in best if trial.candidate not in [one.candidate for one in again]]
     return _ranked(context, options, starts, solutions)
 
@@ -106,7 +108,7 @@ def _ranked(context: Context, options: Sequence[Candidate], starts: Floats, solu
     trials: list[Trial] = []
     waiting = sorted(options, key=lambda candidate: candidate.cost)
     while waiting and (context.search.work_left > 0 or not trials):
-        count = max(_PER_ROUND, 2 * len(trials))
+        count = max(_CANDIDATES_PER_ROUND, 2 * len(trials))
         batch, waiting = sorted(waiting[:count], key=_rule_key), waiting[count:]
         for _, group in groupby(batch, key=_rule_key):
             trials += _tried(context, list(group), starts, solutions)
@@ -122,7 +124,7 @@ def _rule_key(candidate: Candidate) -> tuple[str, int]:
 
 
 def _tried(context: Context, group: list[Candidate], starts: Floats, solutions: Floats) -> list[Trial]:
-    """One run, with a row for each setting and each start."""
+    """Makes one run, with a row for each setting and each start."""
     model, half = context.model, context.field.half
     rule, numbers = batched_rule(family_of(group[0].name, model.problem), [one.values for one in group])
     oracles, owners = FloatOracles.of(model), np.repeat(np.arange(len(group)), len(starts))
@@ -141,7 +143,7 @@ def _tried(context: Context, group: list[Candidate], starts: Floats, solutions: 
 
     points = np.tile(starts, (len(group), 1))
     states = oracles.run(start_scheme(rule, own_numbers()), np.vstack([points, points + nudge][:twins]))
-    count, look = 0, 2 * _LOOK
+    count, look = 0, 2 * _STEPS_PER_LOOK
     first = before = distances(states)
     while len(rows) and (context.search.work_left > 0 or not count):
         scheme = step_scheme(rule, own_numbers())

@@ -33,7 +33,7 @@ def resolvents(jacobians: Floats, eta: float) -> Floats:
 
 
 def _largest_eigenvalue(symmetric: Floats) -> Floats:
-    if symmetric.shape[-1] == 2:  # far faster than LAPACK on long batches
+    if symmetric.shape[-1] == 2:  # This is far faster than LAPACK on long batches.
         (a, b), (_, d) = np.moveaxis(symmetric, (-2, -1), (0, 1))
         return (a + d) / 2 + np.hypot((a - d) / 2, b)
     return np.asarray(np.linalg.eigvalsh(symmetric))[..., -1]
@@ -78,7 +78,7 @@ def tune(jacobians: Floats, etas: list[fmpq], rho: float, beta: float) -> Tuning
         t = _largest_eigenvalue((prox + prox.mT) / 2).max()
         if not t < 1 - 1e-9:
             if options:
-                break  # alpha only falls as eta grows
+                break  # Dominance only weakens as eta grows.
             continue
         if jacobians.shape[-1] <= SAMPLED_SIZE:
             options.append(Tuning(eta, *fit_damping(prox)))
