@@ -98,13 +98,8 @@ def equilibria(field: FloatField, start: Floats | None = None) -> Floats:
     size = field.model.size
     with np.errstate(all="ignore"):
         seeds = field.seeds(300 if size <= SMALL_SIZE else 40 if size <= SAMPLED_SIZE else 0, start)
-        return field.in_order(zeros_from(field, seeds), start)
-
-
-def zeros_from(field: FloatField, seeds: Floats, most_steps: int = _NEWTON_STEPS) -> Floats:
-    """The zeros of F in the region to which the seeds lead. Constraints are ignored."""
-    points = kkt_points(replace(field.subproblem, field=field, nonsmooth=None), seeds, field.half, most_steps)
-    return points[field.depth(points) >= -1e-12 * field.half.min()]
+        points = kkt_points(replace(field.subproblem, field=field, nonsmooth=None), seeds, field.half)
+        return field.in_order(points[field.depth(points) >= -1e-12 * field.half.min()], start)
 
 
 def kkt_points(problem: Subproblem, seeds: Floats, half: Floats, most_steps: int = _NEWTON_STEPS) -> Floats:

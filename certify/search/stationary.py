@@ -28,13 +28,12 @@ from certify.checker.theorems.stationary import (
     points_outward,
     require_stationary,
 )
-from certify.checker.theorems.stationary_cells import TAYLOR_AXES, SmoothBox
+from certify.checker.theorems.stationary_cells import TAYLOR_AXES, SmoothBox, inverse
 from certify.checker.witness import EXACT_SIZE
 from certify.errors import Rejected, Unsupported
 from certify.provers.sampling import snap
 from certify.provers.witnesses import floats_of
 from certify.search.context import Context, Findings, once
-from certify.search.equilibria import zeros_from
 from certify.search.rationals import rounded
 
 MAX_POINTS = 128
@@ -191,8 +190,14 @@ def subdivide(
 
 
 def _unlisted(context: Context, starts: Floats, points: Sequence[Point]) -> Floats:
-    """Zeros that Newton's method reaches from the unsettled cells, and that the first look missed."""
-    field, listed = context.field, np.array([floats_of(point.center) for point in points])
-    zeros = zeros_from(field, starts[:: 1 + len(starts) // 1000], most_steps=12)
-    is_new = field.distances(zeros, listed.reshape(-1, context.model.size)) > _SAME_POINT
-    return field.distinct(zeros[is_new], _SAME_POINT, MAX_POINTS - len(points))
+    """Finds the zeros that Newton's method reaches from the unsettled cells, and that the first look missed.
+
+    Such zeros often lie in narrow wells, where J is so badly scaled that the damped steps of `kkt_points` stall.
+    """
+    field, guesses = context.field, starts[:: 1 + len(starts) // 1000]
+    for _ in range(12):
+        steps = (inverse(field.jacobian(guesses)).middle @ field(guesses)[..., None])[..., 0]
+        guesses = guesses - steps
+    zeros = guesses[(np.abs(steps / field.half).max(axis=1) < 1e-12) & (field.depth(guesses) >= 0)]
+    listed = np.array([floats_of(point.center) for point in points]).reshape(-1, context.model.size)
+    return field.distinct(zeros[field.distances(zeros, listed) > _SAME_POINT], _SAME_POINT, MAX_POINTS - len(points))

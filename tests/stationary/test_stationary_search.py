@@ -211,6 +211,13 @@ def test_a_point_that_sampling_misses_is_found_by_the_subdivision():
     assert found.listing.complete and same_points(found.centers, np.array([[0.31369, 0], [0.31371, 0]]), 1e-10)
 
 
+def test_a_badly_scaled_well_is_resolved():
+    # As above, but at the two points the entries of J differ by a factor of about 1e9.
+    found = Found(plane("x - 2e-9*atan(1e9*(x - 0.3137)) - y^2", {"x": [-1, 1], "y": [-1, 1]}))
+    assert found.listing.complete
+    assert same_points(found.centers, np.array([[0.3137 - 1e-9, 0], [0.3137 + 1e-9, 0]]), 1e-12)
+
+
 def step_of(claim, field, jacobian):
     """One plain step of the claim's method."""
     s, damping, eta = (float(claim.parameters.get(*pair)) for pair in [("step", 0.01), ("lambda", 1), ("eta", 0)])
