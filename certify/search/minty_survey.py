@@ -90,8 +90,8 @@ class Survey:
         flat = self.points.reshape(points.shape)
         jacobians = np.nan_to_num(model.field.jacobians(flat), posinf=1e150, neginf=-1e150)
         symmetric, squares = (jacobians + jacobians.mT) / 2, jacobians.mT @ jacobians
-        self.beta = np.sqrt(self._by_ball(np.linalg.eigvalsh(np.nan_to_num(squares)).astype(float).max(axis=1)))
-        self.rho = self._by_ball(-np.linalg.eigvalsh(symmetric)[:, 0])
+        self.beta = np.sqrt(self._by_ball(np.linalg.eigvalsh(np.nan_to_num(squares))[:, -1]))
+        self.rho = self._by_ball(-np.linalg.eigvalsh(symmetric.astype(float))[:, 0])
         cross = tangent.T @ jacobians
         signed = -eigenbasis(symmetric, squares + ridge)[0][:, 0]
         linear = -eigenbasis(symmetric, cross + cross.mT - tangent.T @ tangent + ridge)[0][:, 0]
