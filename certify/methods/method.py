@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from importlib import import_module
 from pkgutil import iter_modules
 from types import MappingProxyType
@@ -112,7 +112,13 @@ def shown_values(family: Family, given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def rule_of(family: Family, text: Text) -> Rule:
-    return parse_rule(family.title, text.memory, text.update, [parameter.symbol for parameter in family.parameters])
+    symbols = tuple(parameter.symbol for parameter in family.parameters)
+    return _parsed(family.title, tuple(text.memory.items()), tuple(text.update), symbols)
+
+
+@lru_cache(maxsize=64)  # A search asks for the same few rules at hundreds of settings.
+def _parsed(title: str, memory: tuple[tuple[str, str], ...], update: tuple[str, ...], symbols: tuple[str, ...]) -> Rule:
+    return parse_rule(title, dict(memory), update, symbols)
 
 
 def symbols_of(family: Family, values: Mapping[str, Any]) -> dict[str, Any]:

@@ -36,7 +36,8 @@ class Choice(Findings):
     leaders: list[tuple[Method, float]] = field(default_factory=list)
 
 
-def find(context: Context) -> Choice:
+def find(context: Context, grows: bool = True) -> Choice:
+    """Unless the balls will be grown, settings are chosen for their rate at a solution, and no start is run."""
     request, problem, choice = context.request, context.model.problem, Choice()
     names = [name for name in (*families(), *[CUSTOM] * (problem.method is not None)) if request.wants(name)]
     settled = {name: request.settled(name, problem) for name in names if request.asks_about(name)}
@@ -44,7 +45,7 @@ def find(context: Context) -> Choice:
     left = [name for name in names if not settled.get(name) and name != CUSTOM and families()[name].variants]
     asked = [name for name in left if request.asks_about(name)]
     with np.errstate(all="ignore"):
-        trials, others = _choose(context, left, asked)
+        trials, others = _choose(context, left, asked, grows=grows)
         leaders = [(Method.of(one.candidate.name, one.candidate.values), one.share) for one in trials]
         choice.leaders = [*((method, 1.0) for method in own), *leaders]
         first = [method for method, _ in leaders[:1]]
@@ -106,7 +107,7 @@ def is_global(context: Context, accepted: Accepted) -> bool:
 
 
 def _choose(
-    context: Context, names: list[str], asked: list[str], first_variant: bool = False
+    context: Context, names: list[str], asked: list[str], first_variant: bool = False, grows: bool = True
 ) -> tuple[list[Trial], list[Method]]:
     """The best few settings among the families that were asked about, and the best of each variant of every family."""
     request, problem, size = context.request, context.model.problem, context.model.size
@@ -118,13 +119,15 @@ def _choose(
     near = list({one.signature: one for point in solutions if (one := linearised(context, point)).is_regular}.values())
     if not near:
         return [], []
-    options = list[Candidate]()
+    # Memory and unequal steps get only a small ball, whose rate is no better.
+    options, varied = list[Candidate](), asked if grows or request.method or request.others else []
     for name in names if size <= MATRIX_SIZE else asked:
         for option in candidates(context, name, request.fixed(name, problem), near):
-            is_wanted = (name in asked or option.is_plain) and not (first_variant and option.variant)
+            is_wanted = (name in varied or option.is_plain) and not (first_variant and option.variant)
             if is_wanted and _may_contract(option, size, request.given):
                 options.append(option)
-    trials, starts, own = [], _trial_starts(context), [one for one in options if one.name in asked]
+    trials, starts = [], _trial_starts(context) if grows else None
+    own = [one for one in options if one.name in asked]
     if starts is not None:
         with context.search.limited(min(_TRIAL_WORK * context.effort, context.search.work_left / 4), fixed=True):
             trials = ranked(context, own, starts, solutions)
@@ -134,7 +137,7 @@ def _choose(
     if starts is None:
         trials = [Trial(one, 1.0, one.cost) for one in order if one.name in asked]
     leaders = list(_distinct(trials))
-    if size > 2 and request.starts is None and box_of_starts(context.model):
+    if grows and size > 2 and request.starts is None and box_of_starts(context.model):
         # Cells are costly in many variables, so the settings whose ball is widest are grown first.
         wide = decrease.widest_settings(context, own, solutions[0])
         if wide is not None:

@@ -39,7 +39,7 @@ def _examine(context: Context, values: dict[str, float]) -> Cell:
     if "ppm" in methods or _analysis(context, accepted).regime in ("moderate", "undecided"):
         accepted += _proximal(context, "ppm" in methods)
     if methods != ("ppm",):
-        accepted += general.find(context).accepted + constrained.find(context).accepted
+        accepted += general.find(context, grows=False).accepted + constrained.find(context).accepted
     accepted += [item for decision in decisions for item in decision.accepted]
     analysis = _analysis(context, list({id(item): item for item in accepted}.values()))
     reasons = (context.brackets[name].reason for name in ("rho", "alpha", "alpha_x", "alpha_y"))
