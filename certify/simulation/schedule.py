@@ -9,6 +9,7 @@ import numpy as np
 from flint import fmpq
 
 from certify.algebra.rounding import float_nearest
+from certify.errors import InputError
 from certify.methods.method import Method
 from certify.methods.scheme import Call, Combination, Scheme, Weights, sole_signal, step_scheme
 from certify.problem.rule import STEP_COUNT
@@ -67,6 +68,9 @@ class Schedule:
 
         def call(old: Call) -> Call:
             setting = old.setting and (number(old.setting[0]), number(old.setting[1]))
+            # An exact expansion has made this check, but for the first step alone.
+            if setting and (min(setting) < 0 or (old.oracle == "prox" and not 0 < setting[0] == setting[1])):
+                raise InputError(f"{old.oracle}: at every k its last argument must be positive, and an eta one number.")
             return Call(old.oracle, tuple(map(terms, old.inputs)), setting)
 
         return Scheme(scheme.slots, tuple(map(call, scheme.calls)), tuple(map(terms, scheme.outputs)))

@@ -194,3 +194,11 @@ def test_a_k_that_could_be_the_step_count_or_the_problems_number_is_refused(keys
 def test_a_number_that_only_the_rule_uses_may_be_passed_under_its_own_name(name):
     problem = certify.Problem("x^2/2 - y^2/2", ["x"], ["y"], let={name: 1}, method={"update": [f"z = z - {name}*F(z)"]})
     assert certify.stepper(problem, "custom", **{name: 0.25})([4, 8]).tolist() == [3, 6]
+
+
+@pytest.mark.parametrize("line", ["prox(z, 1 - k)", "prox(z, players(1, 1 + k))", "project(z - F(z)/2, 1 - 2*k)"])
+def test_a_setting_that_leaves_its_range_at_a_later_step_is_refused_there(line):
+    step = stepper(Problem("x^2/2 - y^2/2", ["x"], ["y"], method={"update": [f"z = {line}"]}), "custom")
+    assert step([4, 8]).tolist() == [2, 4]
+    with pytest.raises(InputError, match="at every k"):
+        step([2, 4])
