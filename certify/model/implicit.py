@@ -23,7 +23,7 @@ _SHORTEST = 2.0**-24  # a share of Newton's step below which the path has met a 
 _CROSSINGS = 50
 _SETBACK = 1 / 16  # of the first residual: the most that all crossings together may add to it
 _RESOLUTION = 1e-15  # of a point's size: floats cannot follow a shorter step
-_IDLE_CROSSINGS = 8  # in a row that leave the residual no lower, before rounding is taken to be the cause
+_TINY_CROSSINGS = 8  # after which a tiny Newton step is put down to rounding
 
 
 @dataclass(frozen=True)
@@ -80,9 +80,9 @@ class Subproblem:
         found, rows = np.full(points.shape, np.nan), np.arange(len(points))
         unknown, error = guesses, residual(guesses, points)
         share, crossings = np.ones(len(points)), np.zeros(len(points))
-        allowance, mark, idle = _SETBACK * _length(error), _length(error), np.zeros(len(points))
-        # Each variable may bring faces of its own across the path.
-        patience = max(1, points.shape[1] // 2) if self.nonsmooth else 1
+        allowance = _SETBACK * _length(error)
+        # Each variable and each kink may bring faces of its own across the path.
+        patience = max(1, (points.shape[1] + len(self.nonsmooth.rows)) // 2) if self.nonsmooth else 1
         for _ in range(patience * _NEWTON_STEPS):
             slope = self.jacobian(self._backward(unknown, eta)) @ self._slopes(unknown, eta) / eta
             move = -_solved(np.eye(points.shape[1]) + slope, error)
@@ -103,18 +103,17 @@ class Subproblem:
             crossing = ~on_path & ((share <= _SHORTEST) | (share * size <= blur))
             crossings, taken = crossings + crossing, (on_path | crossing)[:, None]
             allowance[rows[crossing]] -= np.maximum(_length(after) - size, 0)[crossing]
-            has_fallen = size < 0.999 * mark
-            mark, idle = np.where(has_fallen, size, mark), np.where(has_fallen, 0, idle) + crossing
             going = np.isfinite(length) & (allowance[rows] >= 0)
             going &= crossings <= (patience * _CROSSINGS if self.nonsmooth else 2)
             # Far from the origin a real step may be tiny. Rounding has taken over only if no share of it helps.
-            done = settled | ((length <= 1e-9 * reach) & (~going | (idle >= _IDLE_CROSSINGS)))
+            tiny = length <= 1e-9 * np.minimum(reach, 1e3) + 1e-12 * reach
+            done = settled | (tiny & (~going | (crossings >= _TINY_CROSSINGS)))
             done |= ~on_path & (size <= 1e-15 * (1 + np.abs(slope).max(axis=(1, 2))))
             found[rows[done]] = (unknown + move)[done]
             unknown, error = np.where(taken, trial, unknown), np.where(taken, after, error)
             share = np.where(crossing, 1.0, np.where(on_path, np.minimum(4 * share, 1), share / 4))
-            kept = (part[going & ~done] for part in (rows, unknown, error, share, crossings, mark, idle))
-            rows, unknown, error, share, crossings, mark, idle = kept
+            going &= ~done
+            rows, unknown, error, share, crossings = (part[going] for part in (rows, unknown, error, share, crossings))
             if not len(rows):
                 break
         return found

@@ -109,13 +109,13 @@ class Nonsmooth:
         limits, age, points = self._limits(steps), np.zeros(1), np.where(np.isfinite(points), points, 0.0)
         # Rounding grows with all that a kink's argument may add up. A small point may have a large projection.
         size = np.abs(np.concatenate([points, self.project(points)], axis=-1)).sum(axis=-1, keepdims=True)
-        for count in range(_DUAL_ITERATIONS):
+        for count in range(1, _DUAL_ITERATIONS + 1):
             following = np.clip(ahead + self._arguments(points, ahead) / self._overlap, 0, limits)
             if not (np.abs(following - ahead) > 4e-16 * (size + following.sum(axis=-1, keepdims=True))).any():
                 return following
             age = np.where(((following - ahead) * (following - current)).sum(axis=-1, keepdims=True) > 0, age + 1, 1)
             velocity = following - current
-            current = following if (count + 1) % _STRIDE_PERIOD else self._stride(points, following, velocity, limits)
+            current = following if count % _STRIDE_PERIOD else self._stride(points, following, velocity, limits)
             ahead = current + (age - 1) / (age + 2) * velocity
         raise StepFailed(f"the proximal map of the kinks did not settle in {_DUAL_ITERATIONS} iterations")
 

@@ -167,7 +167,13 @@ def test_a_box_of_starts_that_leaves_a_ball_at_one_end_is_moved(low, high):
     [("1e10*(relu(x - 5) + relu(x + 5))", 1e10 + 1, 1, 1e-5), ("relu(x) + relu(x - 1e-10)", 0.9, 0, 1e-14)],
 )
 def test_the_prox_of_parallel_kinks_settles_soon_however_steep_or_close(kinks, start, wanted, error, monkeypatch):
-    monkeypatch.setattr("certify.model.nonsmooth._DUAL_ITERATIONS", 1000)
+    monkeypatch.setattr(nonsmooth, "_DUAL_ITERATIONS", 1000)
     # The second row needs no search, and the first row's must leave it alone.
     found = Nonsmooth(Model(plane(f"{kinks} - y^2"))).prox(np.array([[start, 0], [-7, 0]]), (1.0, 1.0))
     assert found[:, 0] == pytest.approx([wanted, -7], abs=error)
+
+
+def test_one_iteration_finds_the_prox_of_an_l1_term_and_a_second_confirms_it(monkeypatch):
+    monkeypatch.setattr(nonsmooth, "_DUAL_ITERATIONS", 2)
+    found = Nonsmooth(Model(plane("relu(x) - relu(y)"))).prox(np.array([[0.5, 3.0]]), (1.0, 1.0))
+    assert found.tolist() == [[0, 2]]

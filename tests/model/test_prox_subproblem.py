@@ -87,6 +87,12 @@ def test_a_step_far_below_the_size_of_the_point_is_still_taken():
     assert affine([[0]], 2.0**-45).solve(np.ones((1, 1)), 1.0)[0, 0] == 1 - 2.0**-45
 
 
+@pytest.mark.parametrize("starts", [[1.0], [1.0, 2.0**-40]])
+def test_a_step_of_a_few_roundings_is_still_taken(starts):
+    found = affine([[0]], 2.0**-50).solve(np.array(starts)[:, None], 1.0)
+    assert found[:, 0].tolist() == [start - 2.0**-50 for start in starts]
+
+
 def test_a_solution_at_the_origin_is_found_through_rounding_in_the_field():
     """The noise is what rounding leaves of terms as large as the Jacobian's entries, and it never lets F vanish."""
     matrix = np.array([[5e5, -1e6], [0, 5e5]])
@@ -197,13 +203,14 @@ def test_a_step_far_from_the_origin_leaves_the_end_of_a_box():
     assert certify.stepper(problem, "ppm", eta=1)([1e10 + 1, 0])[0] - 1e10 == pytest.approx(1 / 11, abs=1e-5)
 
 
-@pytest.mark.parametrize("middle", [1e10, 1e11])
-def test_a_step_far_from_the_origin_crosses_many_faces(middle):
-    rng, box = np.random.default_rng(0), dict.fromkeys("xy", [middle - 1, middle + 1])
-    coupling, offset = 10 * rng.normal(size=(6, 6)), 10 * rng.normal(size=12)
-    matrix = np.block([[np.eye(6), coupling], [-coupling.T, np.eye(6)]])
-    problem = affine(matrix, offset, Nonsmooth(Model(certify.Problem("x @ y", ["x[6]"], ["y[6]"], constraints=box))))
-    problem.field.field, start = lambda w: (w - middle) @ matrix.T + offset, np.ones((1, 12))
+@pytest.mark.parametrize(("middle", "size", "seed"), [(1e10, 25, 1), (1e11, 6, 1)])
+def test_a_step_far_from_the_origin_leaves_a_corner_and_crosses_many_faces(middle, size, seed):
+    rng, box = np.random.default_rng(seed), dict.fromkeys("xy", [middle - 1, middle + 1])
+    coupling, offset = 10 * rng.normal(size=(size, size)), 10 * rng.normal(size=2 * size)
+    matrix = np.block([[np.eye(size), coupling], [-coupling.T, np.eye(size)]])
+    model = Model(certify.Problem("x @ y", [f"x[{size}]"], [f"y[{size}]"], constraints=box))
+    problem, start = affine(matrix, offset, Nonsmooth(model)), np.ones((1, 2 * size))
+    problem.field.field = lambda w: (w - middle) @ matrix.T + offset
     found = problem.solve(middle + start, 1.0) - middle
     assert found == pytest.approx(np.clip(start - found @ matrix.T - offset, -1, 1), abs=1e-13 * middle)
 
@@ -217,3 +224,41 @@ def test_rounding_in_the_field_ends_the_search_soon(constraints, start):
     problem.field.field = lambda w: w - [3, 0] + np.where(w < root, -1e-10, 1e-10) * [1, 0]
     assert problem.solve(np.array([[start, 0.0]]), 1.0)[0] == pytest.approx([root, 0], abs=2e-10)
     assert problem.field.calls < 150
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_no_share_of_a_step_is_tried_whose_effect_a_steep_field_rounds_away(sign):
+    """F is steep across the line through the start. Along it there is only noise, as large as F's own rounding."""
+    start, along = np.array([[1.0, sign]]), np.array([1, sign])
+    matrix = 1e6 * np.outer([1, -sign], [1, -sign])
+    problem = affine(matrix, 0)
+    problem.field.field = lambda w: w @ matrix + np.where(w[:, :1] < 1, -6e-10, 6e-10) * along * 2
+    assert problem.solve(start, 1.0) == pytest.approx(start, abs=2e-9) and problem.field.calls < 5
+
+
+def test_a_row_whose_newton_step_is_sound_does_not_carry_another_to_a_far_branch():
+    """From 0.5, a whole Newton step lands by the root at -9.5."""
+
+    def field(w):
+        return 10 * np.tanh(5 * w) + 20 * expit(-60 * (w + 0.35))
+
+    def slope(w):
+        return 50 / np.cosh(5 * w) ** 2 - 1200 * expit(-60 * (w + 0.35)) * expit(60 * (w + 0.35))
+
+    wanted = [brentq(lambda w, z=z: w + field(w) - z, 0, 0.5) for z in (0.5, 1e-3)]
+    assert on_a_line(field, slope).solve(np.array([[0.5], [1e-3]]), 1.0)[:, 0] == pytest.approx(wanted)
+
+
+def test_a_step_crosses_more_kinks_than_it_has_variables(monkeypatch):
+    """The limit is lowered, so that two kinks need more than the variables alone would be allowed."""
+    monkeypatch.setattr(implicit, "_NEWTON_STEPS", 70)
+    step = certify.stepper(plane("5*(x - 20)^2 + 60*(relu(x - 1) + relu(x - 4)) - y^2/2", side=None), "ppm", eta=1)
+    # Beyond both kinks, w + 10 (w - 20) + 120 = 0.
+    assert step([0, 0]) == pytest.approx([80 / 11, 0])
+
+
+@pytest.mark.parametrize(("middle", "noise", "is_found"), [(1e13, 1, True), (1e9, 0.1, False)])
+def test_a_stalled_path_gives_an_answer_only_if_its_step_is_negligible(middle, noise, is_found):
+    problem = on_a_line(lambda w: np.where(w < middle, -noise, noise), np.zeros_like)
+    found = problem.solve(np.array([[middle]]), 1.0)[0, 0]
+    assert abs(found - middle) <= noise if is_found else np.isnan(found)
