@@ -113,7 +113,8 @@ class Subproblem:
             unknown, error = np.where(taken, trial, unknown), np.where(taken, after, error)
             share = np.where(crossing, 1.0, np.where(on_path, np.minimum(4 * share, 1), share / 4))
             going &= ~done
-            rows, unknown, error, share, crossings = (part[going] for part in (rows, unknown, error, share, crossings))
+            rows, unknown, error = rows[going], unknown[going], error[going]
+            share, crossings = share[going], crossings[going]
             if not len(rows):
                 break
         return found
