@@ -16,7 +16,7 @@ from certify.algebra.functions import Floats
 from certify.algebra.metric import Metric
 from certify.algebra.rounding import exact, float_nearest, short_above, short_below
 from certify.checker.checker import Accepted
-from certify.checker.claim import Vector
+from certify.checker.claim import Trap, Vector
 from certify.checker.geometry import Norm
 from certify.checker.limit import hull
 from certify.checker.resting import WeakConvexity, begins_at_rest, resting_states, steps_of
@@ -28,6 +28,7 @@ from certify.errors import Rejected, Unsupported
 from certify.methods.method import Method
 from certify.model.stepping import EnclosedSteps, FloatSteps
 from certify.provers.work import data_rows
+from certify.search import decrease
 from certify.search.balls import MODEST_RADIUS, contracting_norm, directions, fitted_basis, largest_radius, on_spheres
 from certify.search.context import Context
 from certify.search.rationals import rational_center, rational_norm, short_rate
@@ -99,7 +100,7 @@ class _ContractionSearch:
         is_cheap = enclosure_work(self.steps, _RADII * _RAYS) <= _LEMMA_WORK * max(self.context.effort, 1)
         if widen and plain and is_cheap and self.model.size <= LEMMA_SIZE and not self.is_affine:
             wider = [ball for norm, metric, *_ in norms if (ball := self._sampled_ball(norm, metric))]
-            best = self._refitted(max(wider, key=lambda ball: ball.merit)) if wider else None
+            best = self._chosen(wider) if wider else None
             if best and (found := self._by_lemmas(best, balls[0].merit + 0.2 if balls else -math.inf)):
                 return found
         for ball in balls:
@@ -192,6 +193,16 @@ class _ContractionSearch:
     def _spheres(self, metric: Metric, radii: Floats) -> Floats:
         rays = directions(metric.size, _RAYS) @ metric.unit_ball().middle.T
         return on_spheres(self.enclosed.middle, radii, rays)
+
+    def _chosen(self, balls: list[_Ball]) -> _Ball:
+        """In the plane, cells cheaply cover what a ball leaves out. Beyond it, they need a wide goal."""
+        refitted = self._refitted(max(balls, key=lambda ball: ball.merit))
+        return refitted if self.model.size <= 2 else max([refitted, *balls], key=self._widened_merit)
+
+    def _widened_merit(self, ball: _Ball) -> float:
+        """The distance may be proved to fall far beyond the ball, and how far depends on the norm."""
+        found = decrease.widen(self.context, self.method, Trap(self.center, ball.metric, short_below(ball.radius)))
+        return ball.merit + (_WIDTH_WEIGHT * math.log(float_nearest(found.radius) / ball.radius) if found else 0)
 
     def _refitted(self, ball: _Ball) -> _Ball:
         """In turn, the norm is fitted to the Jacobians on the ball, and the ball to the norm."""
