@@ -16,6 +16,7 @@ import certify
 from certify.checker.checker import Checker
 from certify.checker.grid import CARRIED
 from certify.checker.theorems.affine_failure import Recurrence
+from certify.checker.theorems.escape import Escape
 from certify.cli import run
 from certify.methods.method import Method
 from certify.model.model import Model
@@ -66,6 +67,13 @@ def test_one_long_path_cannot_keep_verify_running(monkeypatch):
     with pytest.raises(certify.Unsupported, match="time ran out"):
         certify.verify(certificate, time_limit=500)
     assert next(ticks) < 600
+
+
+def test_the_time_limit_of_verify_ends_when_it_returns(monkeypatch):
+    analysis = certify.verify(ROOT / "tests" / "certificates" / "escape-exterior.json")
+    (claim,), later = analysis.claims_of(Escape), time.monotonic() + 1e6
+    monkeypatch.setattr(time, "monotonic", lambda: later)
+    assert not claim.fails_from(analysis.model, (fmpq(0),) * analysis.model.size)  # The origin is stationary.
 
 
 @pytest.mark.parametrize("logits", [(0, 800, 0), (800, 0, 0), (-800, 0, 800)])

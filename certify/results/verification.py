@@ -32,4 +32,5 @@ def verify(certificate: str | Path | Certificate, *, time_limit: float | None = 
         model, accepted = stored.recheck(require_time)
     except TimeoutError:
         raise Unsupported("the time ran out before every claim was checked: raise --time-limit") from None
+    model.poll = lambda: None  # The result carries cells on this model later, when the limit no longer applies.
     return Analysis(model, tuple(accepted), stored)
