@@ -14,7 +14,7 @@ from certify.checker.phrases import method_text, number, place, printable_ball, 
 from certify.checker.theorems.bound import Bound
 from certify.checker.theorems.convergence import Convergence
 from certify.conditions.proximal import Norm
-from certify.methods.method import CUSTOM, families, family_of
+from certify.methods.method import CUSTOM, Method, families
 from certify.results.analysis import Analysis
 from certify.results.records import BoundResult, GuaranteeResult, limit_ball
 
@@ -38,7 +38,7 @@ def method_name(guarantee: GuaranteeResult) -> str:
     model, name = guarantee.model, guarantee.method
     if name in ODE_NAMES:
         return ODE_NAMES[name]
-    family = family_of(name, model.problem)
+    family = Method.of(name, guarantee.terms.parameters, model.problem).family
     is_plain = name == CUSTOM or "eta" in guarantee.terms.parameters or guarantee.terms.divergence
     if is_plain or not (model.kinks or model.problem.constraints):
         return family.title
