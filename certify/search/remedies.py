@@ -26,6 +26,7 @@ from certify.problem import Problem
 from certify.problem.messages import quote
 from certify.provers.structure import by_term
 from certify.results.analysis import Analysis
+from certify.results.request import ODES
 from certify.search.context import Context
 from certify.search.sizes import LEMMA_SIZE
 from certify.search.solutions import attracts, linearised, observed_solutions
@@ -68,7 +69,7 @@ def _could_help(context: Context, analysis: Analysis) -> bool:
     """No change is sought where other settings are proved to serve, or where no theorem covers the method."""
     subject = context.request.subject(context.model.problem)
     is_open = analysis.verdict == "undecided" and analysis.alternative is None
-    is_covered = (subject is None or subject.is_linear) and not (context.request.method or "").endswith("-ode")
+    is_covered = (subject is None or subject.is_linear) and context.request.method not in ODES
     return is_open and is_covered and context.model.size <= _MOST_VARIABLES and context.search.work_left > 0
 
 
