@@ -25,10 +25,8 @@ from _pytest.runner import runtestprotocol  # isort: skip
 
 EQUIVALENT = Path(__file__).with_name("equivalent")
 SESSION_SECONDS = 10**6
-HANG_SECONDS, HANG_RATIO = (
-    3,
-    5,
-)  # A mutant hangs if its tests take this much more than that many times their usual time.
+# A mutant hangs if its tests take this many seconds more than this many times their usual time.
+HANG_SECONDS, HANG_RATIO = 3, 5
 _SEARCHES = ("certify.provers", "certify.search")
 
 
