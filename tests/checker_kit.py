@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from flint import fmpq
+from msgspec.structs import replace
 
 from certify.algebra import rounding
 from certify.errors import Rejected
@@ -66,3 +67,11 @@ def calls_of(monkeypatch, owner, name):
 
     monkeypatch.setattr(owner, name, recorded)
     return calls
+
+
+def with_constants(claim, **changes):
+    return replace(claim, constants=replace(claim.constants, **changes))
+
+
+def with_local(claim, **changes):
+    return replace(claim, local=replace(claim.local, **changes))

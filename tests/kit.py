@@ -1,10 +1,12 @@
 """Shared by the tests of the core: examples, small problems, and tampering with certificates."""
 
 import json
+import re
 from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
+import pytest
 import sympy
 
 import certify
@@ -63,3 +65,7 @@ def pointwise(jacobian, n, eta):
 
 def is_exactly(result, value):
     return result.exact_lower == result.exact_upper == Fraction(value)
+
+
+def refused(reason):
+    return pytest.raises(certify.InputError, match=re.escape(reason))

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from checker_kit import with_constants, with_local
 from flint import fmpq as Q
 from kit import ROOT, plane
 from msgspec.structs import replace
@@ -79,14 +80,6 @@ def test_true_claims_are_accepted(problem, claim):
 def test_the_sentence_names_the_step_that_was_proved():
     assert GDA.describe(Model(KINKED)).startswith("proximal GDA with step = 0.1 converges to the one KKT point")
     assert "from every feasible start" in GDA.describe(Model(CONSTRAINED))
-
-
-def with_constants(claim, **changes):
-    return replace(claim, constants=replace(claim.constants, **changes))
-
-
-def with_local(claim, **changes):
-    return replace(claim, local=replace(claim.local, **changes))
 
 
 SIMPLEX = certify.Problem("sumsq(x) - 9*sum(x)^2 - y^2", ["x[2]"], ["y"], constraints={"x": "simplex"})

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from checker_kit import accept, reject
+from checker_kit import accept, reject, with_constants, with_local
 from flint import fmpq as Q
 from kit import plane
 from msgspec.structs import replace
@@ -33,14 +33,6 @@ ORIGIN = Ball((ZERO, ZERO), Q(1, 1000))
 NEAR = replace(GDA, solution=ORIGIN, local=Local(ONE, ONE))
 # GDA visits the start and the next point, and neither is further away than the start.
 SPREAD = replace(GDA, solution=ORIGIN, local=Local(ONE / 2, ONE, ONE, ({}, MONOTONE)))
-
-
-def with_constants(claim, **changes):
-    return replace(claim, constants=replace(claim.constants, **changes))
-
-
-def with_local(claim, **changes):
-    return replace(claim, local=replace(claim.local, **changes))
 
 
 def with_rule(claim, update, memory=None, side=None, **keys):

@@ -4,6 +4,11 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from basin_kit import (
+    checker_of,
+    quiet_floats,  # noqa: F401
+)
+from checker_kit import vector
 from flint import fmpq
 from kit import ROOT, plane
 from msgspec.structs import replace
@@ -12,7 +17,6 @@ import certify
 from certify.algebra.affine import Affine
 from certify.algebra.enclosure import Enclosure
 from certify.algebra.polynomial import Poly
-from certify.checker.checker import Checker
 from certify.checker.claim import Ball
 from certify.checker.decrease import Expansion
 from certify.checker.domain import is_positive_by_form
@@ -58,21 +62,7 @@ TWIST = plane("-x^2/2 + 3*x*y + y^2/2", side=None)  # rho = 1, beta = sqrt(10), 
 GDA = Method.of("gda", {"step": HALF})
 
 
-@pytest.fixture(autouse=True)
-def quiet_floats():
-    with np.errstate(all="ignore"):
-        yield
-
-
-def vector(*values):
-    return tuple(map(fmpq, values))
-
-
 ORIGIN = vector(0, 0)
-
-
-def checker_of(problem):
-    return Checker(Model(problem))
 
 
 @pytest.mark.parametrize(("low", "high", "holds"), [(0, 2, False), (-2, 0, False), (-1, 1, True)])

@@ -1,11 +1,10 @@
 """What a rule expands to, the settings and sizes that it refuses, and the state in which it rests."""
 
-import re
-
 import pytest
 from flint import fmpq
+from kit import refused
 
-from certify.errors import InputError, Unsupported
+from certify.errors import Unsupported
 from certify.methods import scheme
 from certify.methods.method import Method, family_of, require_known
 from certify.methods.rest import rest_of, starts_at_rest
@@ -18,10 +17,6 @@ from certify.problem.rule import parse_rule
 def custom(*update, memory=None, **let):
     problem = Problem("x*y", min="x", max="y", let=let, method={"update": update, "memory": memory})
     return Method.of("custom", {}, problem)
-
-
-def refused(reason):
-    return pytest.raises(InputError, match=re.escape(reason))
 
 
 def test_an_unknown_method_is_told_the_nearest_name():

@@ -1,13 +1,12 @@
 """Each malformed part of a problem, a start or an argument is refused, with its own reason."""
 
 import math
-import re
 
 import numpy as np
 import pytest
 from flint import fmpq
+from kit import refused
 
-from certify.errors import InputError
 from certify.problem import Problem
 from certify.problem.arguments import require_positive, require_problem
 from certify.problem.grammar import parse
@@ -23,10 +22,6 @@ PAIRS = "give one pair [lower, upper] for all entries, or a list of 2 such pairs
 
 def problem(**changes):
     return Problem(**KEYS | changes)
-
-
-def refused(reason):
-    return pytest.raises(InputError, match=re.escape(reason))
 
 
 @pytest.mark.parametrize(
