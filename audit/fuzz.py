@@ -24,6 +24,7 @@ from tampering import forged, single_claims, tampered
 import certify
 
 STORED = Path(__file__).parent.parent / "tests" / "certificates"
+VERIFY_LIMIT = 8
 VERIFY_SECONDS = 10
 QUESTION_SECONDS = 0.3
 PROBLEM_SECONDS = 15
@@ -40,9 +41,12 @@ def _display(result: Any) -> None:
 
 def _verify(path: Path) -> str | Failure:
     opened: list[Any] = []
+    use_processor_time()
     sys.addaudithook(lambda event, arguments: opened.append(arguments[0]) if event == "open" else None)
     try:
-        outcome, analysis = "accepted", certify.verify(path)
+        outcome, analysis = "accepted", certify.verify(path, time_limit=VERIFY_LIMIT)
+    except certify.Unsupported:
+        outcome, analysis = "undecided", None
     except (certify.InputError, certify.Rejected) as error:
         outcome, analysis = "rejected" if isinstance(error, certify.Rejected) else "refused", None
     if others := [name for name in map(str, opened) if name != str(path) and not name.endswith((".py", ".pyc"))]:
