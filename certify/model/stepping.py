@@ -33,7 +33,7 @@ _MOST_ENTRIES = 2**26  # of the Jacobians of all the signals in one step from on
 _BATCH_ENTRIES = 2**23  # likewise of the boxes that are enclosed at once
 
 
-def _as_float(weight: Any) -> Any:
+def as_float(weight: Any) -> Any:
     return float_nearest(weight) if isinstance(weight, (fmpq, int)) else weight
 
 
@@ -87,8 +87,8 @@ class FloatOracles:
 
     def _weighted(self, weights: Weights, value: Floats) -> Floats:
         if weights[0] is weights[1]:
-            return value * _as_float(weights[0])
-        first, second = map(_as_float, weights)
+            return value * as_float(weights[0])
+        first, second = map(as_float, weights)
         if isinstance(first, float) and isinstance(second, float) and first == second:
             return value * first
         n = self.split(value.shape[1])
@@ -96,7 +96,7 @@ class FloatOracles:
 
     def call(self, call: Call, inputs: Sequence[Floats]) -> Floats:
         value, nonsmooth = inputs[0], self.subproblem.nonsmooth
-        setting = call.setting and (_as_float(call.setting[0]), _as_float(call.setting[1]))
+        setting = call.setting and (as_float(call.setting[0]), as_float(call.setting[1]))
         match call.oracle:
             case "F" if self.kinks_in_field and nonsmooth and len(nonsmooth.rows):
                 return self.subproblem.field(value) + nonsmooth.kink_gradient(value)

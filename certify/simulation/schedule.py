@@ -6,12 +6,12 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from flint import fmpq
 
 from certify.algebra.rounding import float_nearest
 from certify.errors import InputError
 from certify.methods.method import Method
 from certify.methods.scheme import Call, Combination, Scheme, Weights, sole_signal, step_scheme
+from certify.model.stepping import as_float
 from certify.problem.rule import STEP_COUNT
 
 _BLOCK = 256  # steps for which a rule that counts them is expanded at once
@@ -50,9 +50,7 @@ class Schedule:
         """A weight that is an array has one entry for each step of a block."""
 
         def number(weight: Any) -> Any:
-            if isinstance(weight, np.ndarray):
-                return weight.item(place)
-            return float_nearest(weight) if isinstance(weight, (fmpq, int)) else weight
+            return weight.item(place) if isinstance(weight, np.ndarray) else as_float(weight)
 
         def factor(weights: Weights) -> Weights:
             """One for both players, which is a vector if they differ, so that a term takes a single product."""
