@@ -52,7 +52,11 @@ def test_many_claims_cannot_keep_verify_running(tmp_path, monkeypatch, capsys):
     assert run(["verify", str(path), "--json"]) == 3
     reason = "the time ran out before every claim was checked: raise --time-limit"
     assert json.loads(capsys.readouterr().out) == {"verdict": "undecided", "reason": reason}
+    started = time.monotonic()
     assert run(["verify", str(path), "--time-limit", "1e9"]) == 0
+    needed = time.monotonic() - started - 200  # The test's own two readings are no part of the run.
+    assert run(["verify", str(path), "--time-limit", str(needed)]) == 0
+    assert run(["verify", str(path), "--time-limit", str(needed - 1)]) == 3
     assert run(["verify", str(path), "--time-limit", "0"]) == 2
 
 
